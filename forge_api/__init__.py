@@ -1,0 +1,1 @@
+"""The API node: authentication, routes and the decision path."""

@@ -1,0 +1,1 @@
+"""Who is calling: tokens in, identities out."""

@@ -1,0 +1,1 @@
+"""The audit trail: events, the sealed chain and its sinks."""

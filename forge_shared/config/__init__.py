@@ -1,0 +1,1 @@
+"""forge.yaml and the environment, as typed values."""

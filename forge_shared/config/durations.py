@@ -1,0 +1,21 @@
+"""Durations as Go writes them: `30s`, `5m`, `1h30m`."""
+
+from datetime import timedelta
+
+
+class Duration(timedelta):
+    """A timedelta that forge.yaml spells in Go's way."""
+
+    @property
+    def ms(self) -> int:
+        return self // timedelta(milliseconds=1)
+
+
+def format_duration(milliseconds: int) -> str:
+    """The text that Go prints for this duration, such as `5m0s` or `250ms`."""
+    if 0 < milliseconds < 1000:
+        return f"{milliseconds}ms"
+    minutes, rest = divmod(milliseconds, 60_000)
+    hours, minutes = divmod(minutes, 60)
+    larger = f"{hours}h{minutes}m" if hours else f"{minutes}m" if minutes else ""
+    return f"{larger}{rest / 1000:g}s"

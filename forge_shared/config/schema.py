@@ -1,0 +1,121 @@
+"""forge.yaml as a whole, and its smaller blocks."""
+
+from typing import Literal
+
+from forge_shared.config.auth import AuthConfig
+from forge_shared.config.durations import Duration
+from forge_shared.config.section import Section
+from forge_shared.config.security import SecurityConfig
+
+Provider = Literal["openai", "anthropic", "gemini", "ollama"]
+
+
+class FallbackConfig(Section, frozen=True):
+    provider: Provider
+    name: str = ""
+    base_url: str = ""
+    organization_id: str = ""
+
+
+class ModelConfig(Section, frozen=True):
+    provider: Provider | None = None
+    name: str = ""
+    base_url: str = ""
+    organization_id: str = ""
+    fallbacks: tuple[FallbackConfig, ...] = ()
+    timeout: Duration = Duration(minutes=2)
+    max_retries: int = 2
+    max_turns: int = 100
+    max_tokens: int | None = None
+
+
+class CommandConfig(Section, frozen=True):
+    """The `config` of the `cli_execute` tool."""
+
+    allowed_binaries: tuple[str, ...] = ()
+    env_passthrough: tuple[str, ...] = ()
+    timeout: int = 120
+    max_output_bytes: int = 1_048_576
+
+
+class ToolConfig(Section, frozen=True):
+    name: str
+    type: str = ""
+    config: CommandConfig | None = None
+    python: str = ""
+    description: str = ""
+    idempotent: bool = False
+    timeout: Duration | None = None
+
+
+class EgressConfig(Section, frozen=True):
+    profile: Literal["strict", "standard", "permissive"] = "strict"
+    mode: Literal["deny-all", "allowlist", "dev-open"] = "deny-all"
+    allowed_domains: tuple[str, ...] = ()
+    capabilities: tuple[Literal["slack", "telegram", "msteams"], ...] = ()
+    allow_private_ips: bool = False
+    allowed_private_cidrs: tuple[str, ...] = ()
+
+
+class RateLimitConfig(Section, frozen=True):
+    read_rps: float = 1
+    read_burst: int = 10
+    write_rps: float = 1
+    write_burst: int = 20
+
+
+class ServerConfig(Section, frozen=True):
+    public_url: str = ""
+    rate_limit: RateLimitConfig | None = None
+
+
+class WorkerConfig(Section, frozen=True):
+    slots: int = 64
+    hold: Duration = Duration(seconds=5)
+    lease: Duration = Duration(seconds=6)
+    max_crashes: int = 5
+
+
+class LimitsConfig(Section, frozen=True):
+    max_queue_depth: int = 100_000
+    max_pending_per_caller: int = 1_000
+
+
+class RetentionConfig(Section, frozen=True):
+    tasks: Duration = Duration(days=7)
+    max_events: int = 100_000
+    max_audit_lines: int = 1_000_000
+
+
+class AuditConfig(Section, frozen=True):
+    stderr: bool = True
+    file: str = ""
+    socket: str = ""
+    http_endpoint: str = ""
+
+
+class Config(Section, frozen=True):
+    agent_id: str
+    version: str
+    framework: Literal["forge"] = "forge"
+    description: str = ""
+    system_prompt: str = ""
+    direct_calls: bool | None = None
+    workspace: str = "workspace"
+    model: ModelConfig = ModelConfig()
+    tools: tuple[ToolConfig, ...] = ()
+    builtin_tools: tuple[str, ...] = ()
+    egress: EgressConfig = EgressConfig()
+    auth: AuthConfig = AuthConfig()
+    server: ServerConfig = ServerConfig()
+    cors_origins: tuple[str, ...] = ()
+    worker: WorkerConfig = WorkerConfig()
+    limits: LimitsConfig = LimitsConfig()
+    retention: RetentionConfig = RetentionConfig()
+    security: SecurityConfig = SecurityConfig()
+    audit: AuditConfig = AuditConfig()
+
+    @property
+    def tool_names(self) -> tuple[str, ...]:
+        """Every tool that a worker with this config offers."""
+        return tuple(dict.fromkeys([*(tool.name for tool in self.tools), "http_request"]))

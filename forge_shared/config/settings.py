@@ -1,0 +1,49 @@
+"""Everything that a process knows at start-up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from forge_shared.config.schema import Config, Provider
+
+
+class ConfigError(Exception):
+    """The process cannot start. Each problem names its cause and its fix."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = problems
+
+
+@dataclass(frozen=True)
+class ModelEndpoint:
+    """One model to try, with the environment and the defaults already applied."""
+
+    provider: Provider
+    name: str
+    base_url: str
+    api_key: str = field(default="", repr=False)
+    organization_id: str = ""
+
+
+@dataclass(frozen=True)
+class Settings:
+    config: Config
+    root: Path
+    """The config file's folder, absolute."""
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The process's environment over `.env`. Forge reads this and never `os.environ`."""
+    models: tuple[ModelEndpoint, ...] = ()
+    """The primary model, then its fallbacks."""
+    secret_names: frozenset[str] = frozenset()
+    """The variables that hold Forge's own secrets, which no tool may see."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def state_dir(self) -> Path:
+        return self.root / ".forge"
+
+    @property
+    def direct_calls(self) -> bool:
+        chosen = self.config.direct_calls
+        return not self.models if chosen is None else chosen

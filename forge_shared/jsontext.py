@@ -1,0 +1,48 @@
+"""JSON from callers and models, parsed within a nesting limit."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+JsonObject = dict[str, Any]
+T = TypeVar("T")
+
+MAX_DEPTH = 64
+
+
+class BadJson(ValueError):
+    """The text is not JSON of the expected shape; the message says where."""
+
+
+def parse_json(text: bytes | str, shape: type[T]) -> T:
+    """Parse untrusted JSON. Of two equal keys in an object, the last counts."""
+    too_deep = BadJson(f"JSON is nested more than {MAX_DEPTH} levels deep")
+    try:
+        value = msgspec.json.decode(text)
+        if _nests_too_deeply(value):
+            raise too_deep
+        return msgspec.convert(value, shape)
+    except RecursionError:
+        raise too_deep from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise BadJson(str(error)) from None
+
+
+def to_json(value: object) -> str:
+    """Compact JSON text, with keys in their given order."""
+    return msgspec.json.encode(value).decode()
+
+
+def _nests_too_deeply(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return False
+    return True

@@ -1,0 +1,69 @@
+"""Every Redis key and channel, with its type and lifetime. Lua gets its names from here too."""
+
+from typing import Literal, get_args
+
+from arq.constants import job_key_prefix, retry_key_prefix
+
+FORMAT_VERSION = 1
+
+# One for the whole agent.
+Single = Literal[
+    "format",  # string, kept: the FORMAT_VERSION that wrote this data
+    "pending",  # sorted set, public: pending deferral ids by deadline
+    "settled",  # sorted set, trimmed to the retention: settled deferral ids by time
+    "events",  # stream, public, capped: every change of a task's state
+    "queue",  # sorted set: arq's queue; a job's score is when it next needs a worker
+    "wake",  # list, capped: tokens that end the wait of an idle worker
+    "changes",  # channel: "<state> <task id>" after each change, for API nodes
+    "audit-raw",  # stream, emptied by sealing: audit events as the scripts wrote them
+    "audit-chain",  # stream, trimmed behind the slowest sink: sealed audit lines
+    "audit-state",  # hash, kept: the chain's head and each sink's position
+]
+
+# One for each id, which always comes last. "With the task" means kept while the task is active
+# and for the retention after it ends.
+PerId = Literal[
+    "task",  # hash, public, with the task: state, times and the lease
+    "updates",  # list, with the task: what the caller sees, in order
+    "transcript",  # list, with the task: what a worker resumes from
+    "tasks",  # sorted set for a state, public, trimmed: task ids by last change
+    "open",  # sorted set for an owner: their active task ids by last change
+    "ended",  # sorted set for an owner, trimmed: their ended task ids by last change
+    "deferral",  # hash, public, kept for the retention after its step ends
+    "held",  # string, with the deferral: its terms and its raw payload
+    "votes",  # hash, with the deferral: each person's decision
+    "awaiting",  # sorted set for an email or a group: pending deferral ids by deadline
+    "concerned",  # sorted set for an email or a group, trimmed: settled deferral ids by time
+    "answer",  # string, expires: the first answer to an Idempotency-Key
+    "operation",  # string, expires: the last reply in one of a process's retry slots
+    "outbox",  # stream for a channel adapter, emptied by delivery
+    "rate",  # string, expires: one caller's rate limit bucket
+    "worker",  # channel for a worker: "<state> <task id>" when a task that it holds changes
+]
+
+
+class Keys:
+    def __init__(self, agent_id: str) -> None:
+        self.prefix = f"forge:{agent_id}:"
+
+    def single(self, name: Single) -> str:
+        return self.prefix + name
+
+    def of(self, name: PerId, id_: str) -> str:
+        return f"{self.prefix}{name}:{id_}"
+
+    def job_id(self, task_id: str) -> str:
+        """arq's job keys are shared by all agents, so a job's id starts with the prefix."""
+        return self.prefix + task_id
+
+
+def lua_names() -> str:
+    """Lua that defines `key.<name>` and `key.<name>(id)`, given a local `prefix`."""
+    entries = [f"{name.replace('-', '_')} = prefix .. '{name}'" for name in get_args(Single)]
+    starts = {name: f"prefix .. '{name}:'" for name in get_args(PerId)} | {
+        "job_id": "prefix",
+        "job": f"'{job_key_prefix}' .. prefix",
+        "job_tries": f"'{retry_key_prefix}' .. prefix",
+    }
+    entries += [f"{name} = function(id) return {start} .. id end" for name, start in starts.items()]
+    return "local key = {" + ", ".join(entries) + "}"

@@ -1,0 +1,27 @@
+-- Appends raw audit events, which are sealed into the chain later.
+
+-- `event` is an AuditEvent as JSON. The optional `fields`, a JSON object, joins the event's own.
+-- With a task, the event takes the ids of the request that began the turn, and its next number.
+local function audit(event, task, fields)
+  local entry = { 'event', event, 'at', digits(now) }
+  local function add(name, value)
+    if value then
+      entry[#entry + 1] = name
+      entry[#entry + 1] = value
+    end
+  end
+  add('fields', fields)
+  if task then
+    add('task_id', task.id)
+    add('correlation_id', task.correlation_id)
+    add('seq', digits(write('HINCRBY', key.task(task.id), 'audit_seq', 1)))
+    add('top', task.audit_top)
+  end
+  write('XADD', key.audit_raw, '*', unpack(entry))
+end
+
+local function audit_all(events, task)
+  for _, event in ipairs(events or {}) do
+    audit(event, task)
+  end
+end

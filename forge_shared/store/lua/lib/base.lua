@@ -1,0 +1,58 @@
+-- Starts every script.
+-- ARGV: the key prefix, the arguments as one JSON object, a retry slot and an operation number.
+-- Users' JSON travels inside that object as strings and is never decoded here: cjson would turn
+-- [] into {} and round large integers.
+
+local arg = cjson.decode(ARGV[2])
+local call = redis.call
+
+local clock = call('TIME')
+local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
+
+-- Whole numbers as text, never with an exponent or a fraction.
+local function digits(number)
+  return string.format('%.0f', number)
+end
+
+local function read_hash(name)
+  local flat, fields = call('HGETALL', name), {}
+  for i = 1, #flat, 2 do
+    fields[flat[i]] = flat[i + 1]
+  end
+  return fields
+end
+
+local function words(text)
+  local list = {}
+  for word in string.gmatch(text or '', '%S+') do
+    list[#list + 1] = word
+  end
+  return list
+end
+
+local wrote = false
+
+local function write(...)
+  wrote = true
+  return call(...)
+end
+
+local OPERATION_LIFETIME_MS = 3600000
+
+-- Runs a transition, whose reply is a list of strings, unless this operation has already run.
+-- A client takes a higher number for a slot only when it has stopped waiting for the last one, so
+-- the slot's latest reply is all that a retry can need, and a lower number is a straggler.
+local function once(transition)
+  local slot, number = key.operation(ARGV[3]), tonumber(ARGV[4])
+  local stored = call('GET', slot)
+  if stored then
+    local last = cjson.decode(stored)
+    if last[1] == number then return last[2] end
+    if last[1] > number then return { 'abandoned' } end
+  end
+  local reply = transition()
+  if wrote then
+    call('SET', slot, cjson.encode({ number, reply }), 'PX', OPERATION_LIFETIME_MS)
+  end
+  return reply
+end

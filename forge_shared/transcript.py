@@ -1,0 +1,52 @@
+"""The append-only record from which any worker can continue a task."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from forge_shared.identity import Identity
+from forge_shared.messages import Message
+
+
+class Inbound(Struct, frozen=True, tag="inbound"):
+    """Opens a turn. Policy has not seen it yet, so no model reads it."""
+
+    message: Message
+    caller: Identity
+
+
+class UserText(Struct, frozen=True, tag="user"):
+    """The caller's text as policy let it through."""
+
+    text: str
+
+
+class ToolRequest(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str
+    """As the model wrote them, which need not be valid JSON."""
+
+
+class ModelReply(Struct, frozen=True, omit_defaults=True, tag="model"):
+    text: str = ""
+    calls: tuple[ToolRequest, ...] = ()
+    provider_data: dict[str, Any] = {}
+    """What a provider needs to see again, such as signed reasoning, under the provider's name."""
+
+
+class ToolResult(Struct, frozen=True, omit_defaults=True, tag="result"):
+    call_id: str
+    content: str
+    is_error: bool = False
+
+
+class Interrupted(Struct, frozen=True, tag="interrupted"):
+    """The turn was cancelled."""
+
+    tool_started: bool
+
+
+Exchange = UserText | ModelReply | ToolResult
+"""What a model reads."""
+Entry = Inbound | Exchange | Interrupted

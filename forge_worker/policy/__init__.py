@@ -1,0 +1,1 @@
+"""The policy pipeline and its stages."""

@@ -1,0 +1,55 @@
+"""The four things that policy looks at."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from forge_shared.approval_terms import HeldKind
+from forge_shared.identity import Identity
+from forge_shared.jsontext import JsonObject
+
+
+@dataclass(frozen=True, kw_only=True)
+class InTask:
+    task_id: str
+    caller: Identity
+
+
+@dataclass(frozen=True, kw_only=True)
+class InboundMessage(InTask):
+    """What the caller sent, before a model reads it."""
+
+    kind: ClassVar[HeldKind] = "message"
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolCall(InTask):
+    """A call with valid arguments that has not run yet."""
+
+    kind: ClassVar[HeldKind] = "tool_call"
+    tool: str
+    args: JsonObject
+    intent: str = ""
+    """The text of the task's first message."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolOutput(InTask):
+    """What a tool returned, or its error, before a model or the caller reads it."""
+
+    kind: ClassVar[HeldKind] = "tool_output"
+    tool: str
+    args: JsonObject
+    text: str
+    is_error: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply(InTask):
+    """The agent's answer, before the caller reads it."""
+
+    kind: ClassVar[HeldKind] = "reply"
+    text: str
+
+
+Subject = InboundMessage | ToolCall | ToolOutput | Reply

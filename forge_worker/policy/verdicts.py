@@ -1,0 +1,30 @@
+"""What the whole pipeline concludes about one subject."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from forge_shared.approval_terms import Terms
+from forge_worker.policy.subjects import InboundMessage, Reply, ToolCall, ToolOutput
+
+S = TypeVar("S", InboundMessage, ToolCall, ToolOutput, Reply)
+
+
+@dataclass(frozen=True)
+class Cleared(Generic[S]):
+    """The subject may go on, in this final form, once each of the terms has been approved."""
+
+    subject: S
+    terms: tuple[Terms, ...] = ()
+
+
+@dataclass(frozen=True)
+class Denied:
+    reason: str
+    """The error, without the prefix that says at which point it arose."""
+
+
+@dataclass(frozen=True)
+class StepUpRequired:
+    tool: str
+    required_acr: str
+    reason: str

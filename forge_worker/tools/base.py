@@ -1,0 +1,51 @@
+"""What the step machine needs of a tool."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from forge_shared.audit.events import Auditor
+from forge_shared.identity import Identity
+from forge_shared.jsontext import JsonObject
+
+
+class ToolError(Exception):
+    """The call failed. The model, or the caller of a direct call, reads the message."""
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """Given to a Python tool that has a parameter of this type."""
+
+    task_id: str
+    caller: Identity
+    idempotency_key: str
+    """The same for every attempt at one call, and for no other call."""
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    input_schema: JsonObject
+
+
+class Tool(Protocol):
+    @property
+    def spec(self) -> ToolSpec: ...
+
+    @property
+    def idempotent(self) -> bool:
+        """Whether an ungated call may be run again when a crash hid its outcome."""
+
+    def prepare(self, args: JsonObject) -> JsonObject:
+        """The final arguments, with defaults and coercions applied, as plain JSON values.
+
+        Raises ToolError for every call that is sure to be refused, so that nobody is asked to
+        approve it. Has no effects, and leaves arguments that it has prepared unchanged.
+        """
+
+    async def run(self, args: JsonObject, context: ToolContext, audit: Auditor) -> str:
+        """Run prepared arguments within the tool's time limit. Every failure is a ToolError.
+
+        Cancelling the coroutine stops whatever can be stopped.
+        """
