@@ -3,13 +3,21 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from forge_shared.audit.events import Auditor
+from forge_shared.audit.events import AuditEvent, Auditor
 from forge_shared.identity import Identity
 from forge_shared.jsontext import JsonObject
 
 
 class ToolError(Exception):
     """The call failed. The model, or the caller of a direct call, reads the message."""
+
+
+class RefusedCall(ToolError):
+    """A guard refused the call while it was being prepared, and the audit trail should say so."""
+
+    def __init__(self, message: str, event: AuditEvent) -> None:
+        super().__init__(message)
+        self.event = event
 
 
 @dataclass(frozen=True)
