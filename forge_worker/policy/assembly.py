@@ -1,0 +1,16 @@
+"""The stages that a config asks for, in the order in which they run."""
+
+from collections.abc import Mapping
+
+from forge_shared.config.settings import Settings
+from forge_worker.policy.defer_rules import defer_stages
+from forge_worker.policy.pipeline import Pipeline
+from forge_worker.policy.step_up import step_up_stages
+from forge_worker.tools.base import Tool
+
+
+def build_pipeline(settings: Settings, tools: Mapping[str, Tool]) -> Pipeline:
+    """Raises ConfigError. Imports the hooks, but opens no connection."""
+    security = settings.config.security
+    stages = [*step_up_stages(security.step_up), *defer_stages(security)]
+    return Pipeline(stages, security, tools)

@@ -1,0 +1,43 @@
+"""`security.defer.tools`: one stage for each rule."""
+
+from dataclasses import replace
+
+from forge_shared.audit.events import Auditor
+from forge_shared.config.security import DeferConfig, DeferRule, SecurityConfig
+from forge_worker.policy.conditions import Condition
+from forge_worker.policy.decisions import Allow, Decision, Defer, Escalate
+from forge_worker.policy.stage import Stage
+from forge_worker.policy.subjects import ToolCall
+from forge_worker.policy.terms import fill_template
+
+
+def defer_stages(security: SecurityConfig) -> list[Stage]:
+    """Rules for exact names, then globs, each in the file's order."""
+    config = security.defer
+    if not config.enabled:
+        return []
+    names = sorted(config.tools, key=lambda name: any(sign in name for sign in "*?["))
+    return [_stage(name, config.tools[name], config) for name in names]
+
+
+def _stage(name: str, rule: DeferRule, config: DeferConfig) -> Stage:
+    condition = Condition(rule.when, f"security.defer.tools.{name}.when") if rule.when else None
+    later = rule.escalate
+    defer = Defer(
+        to=rule.to,
+        timeout=rule.timeout,
+        approvers=rule.approvers,
+        quorum=rule.quorum,
+        four_eyes=rule.four_eyes,
+        editable=rule.editable,
+        on_reject=rule.on_reject,
+        remind_after=rule.remind_after,
+        escalate=later and Escalate(after=later.after, to=later.to, approvers=later.approvers),
+    )
+
+    def check(call: ToolCall, _audit: Auditor) -> Decision:
+        if condition and condition.is_false(call):
+            return Allow(f"when is false: {rule.when}")
+        return replace(defer, context=fill_template(rule.context_template, call, config))
+
+    return Stage(section="defer.tools", name=name, kinds={"tool_call"}, tools=name, check=check)

@@ -1,0 +1,205 @@
+"""Runs the stages over a subject, and turns their decisions into one verdict."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Generic
+
+from forge_shared.approval_terms import HeldKind
+from forge_shared.audit.events import AuditEvent, Auditor
+from forge_shared.config.durations import format_duration
+from forge_shared.config.security import SecurityConfig
+from forge_shared.jsontext import to_json
+from forge_worker.policy.decisions import Allow, Decision, Defer, Deny, Modify, StepUp
+from forge_worker.policy.stage import Stage, StageFault
+from forge_worker.policy.step_up import acr_shortfall, presented_acr
+from forge_worker.policy.subjects import Subject, ToolCall, ToolOutput
+from forge_worker.policy.terms import terms_for
+from forge_worker.policy.verdicts import Cleared, Denied, S, StepUpRequired
+from forge_worker.tools.base import RefusedCall, Tool, ToolError
+
+logger = logging.getLogger(__name__)
+
+MAX_REWRITES = 4
+"""By one stage, of one subject. Past it, hooks are undoing each other's work."""
+
+_GATES = {"message": "input", "tool_call": "tool_call", "tool_output": "output", "reply": "output"}
+
+Observer = Callable[[Stage, Decision], None]
+
+
+class Pipeline:
+    def __init__(
+        self, stages: Sequence[Stage], security: SecurityConfig, tools: Mapping[str, Tool]
+    ) -> None:
+        self.security = security
+        self.tools = tools
+        self._stages = stages
+        self._kinds = {kind for stage in stages for kind in stage.kinds}
+
+    def watches(self, kind: HeldKind) -> bool:
+        """Whether any stage looks at subjects of this kind."""
+        return kind in self._kinds
+
+    async def evaluate(
+        self, subject: S, audit: Auditor, observe: Observer | None = None
+    ) -> Cleared[S] | Denied | StepUpRequired:
+        """Judge a new subject. `observe` is told each stage's decision as it takes effect."""
+        run = _Run(self, subject, audit, may_rewrite=True, observe=observe)
+        return await run.through(self._stages_for(subject))
+
+    async def recheck(self, subject: S, audit: Auditor) -> Cleared[S] | Denied | StepUpRequired:
+        """Judge an approved subject by today's config, without changing it."""
+        stages = [stage for stage in self._stages_for(subject) if stage.in_recheck]
+        return await _Run(self, subject, audit, may_rewrite=False).through(stages)
+
+    async def close(self) -> None:
+        for stage in self._stages:
+            if stage.close:
+                await stage.close()
+
+    def _stages_for(self, subject: Subject) -> list[Stage]:
+        kind, tool = subject.kind, _tool_of(subject)
+        return [s for s in self._stages if kind in s.kinds and fnmatchcase(tool, s.tools)]
+
+
+class _Run(Generic[S]):
+    """One subject on its way through the stages."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        subject: S,
+        audit: Auditor,
+        *,
+        may_rewrite: bool,
+        observe: Observer | None = None,
+    ) -> None:
+        self._security = pipeline.security
+        self._tools = pipeline.tools
+        self._subject: S = subject
+        self._audit = audit
+        self._may_rewrite = may_rewrite
+        self._observe = observe
+        self._rewriters: list[str] = []
+
+    async def through(self, stages: Sequence[Stage]) -> Cleared[S] | Denied | StepUpRequired:
+        defers: dict[str, Defer] = {}
+        position = 0
+        while position < len(stages):
+            stage = stages[position]
+            position += 1
+            decision = await self._decide(stage)
+            self._record(stage, decision)
+            match decision:
+                case Deny(reason):
+                    return Denied(reason)
+                case StepUp(acr):
+                    return self._challenge(acr)
+                case Defer():
+                    defers[stage.name] = decision
+                case Modify() if stage.rewrites_freely:
+                    # Every answer so far, this stage's too, was about another subject.
+                    defers.clear()
+                    position = 0
+        config = self._security.defer
+        terms = (terms_for(rule, defer, self._subject, config) for rule, defer in defers.items())
+        return Cleared(self._subject, tuple(terms))
+
+    async def _decide(self, stage: Stage) -> Decision:
+        """What the stage's answer amounts to. Whatever goes wrong denies."""
+        try:
+            match decision := await self._ask(stage):
+                case Modify():
+                    return self._rewrite(stage, decision)
+                case StepUp(acr) if not self._shortfall(acr):
+                    return Allow(f'the caller\'s acr satisfies "{acr}"')
+                case Defer(four_eyes=True) if not self._subject.caller.is_known:
+                    return Deny(
+                        f"defer: {stage.name} sets four_eyes, but the requester is unknown. Send "
+                        "the task with a person's own token, or name them in X-Forge-Channel-Email"
+                    )
+            return decision
+        except StageFault as fault:
+            return Deny(f"{stage.label} {fault} (fail-closed)")
+        except Exception as error:
+            logger.exception("Policy stage %r failed", stage.label)
+            # The error's text may quote arguments, so only the log gets it.
+            return Deny(f"{stage.label} raised {type(error).__name__} (fail-closed)")
+
+    async def _ask(self, stage: Stage) -> Decision:
+        answer = stage.check(self._subject, self._audit)
+        if isinstance(answer, Decision):
+            return answer
+        limit = self._security.stage_timeout
+        try:
+            async with asyncio.timeout(limit.total_seconds()) as timer:
+                decision = await answer
+        except TimeoutError:
+            if not timer.expired():
+                raise
+        # Also true when the stage swallowed its cancellation and answered late.
+        if timer.expired():
+            raise StageFault(f"gave no answer within {format_duration(limit.ms)}")
+        return decision
+
+    def _rewrite(self, stage: Stage, change: Modify) -> Decision:
+        if not self._may_rewrite or self._rewriters[-1:] == [stage.name]:
+            return Allow("its rewrite is already applied")
+        subject = self._subject
+        if isinstance(subject, ToolCall):
+            try:
+                args = self._tools[subject.tool].prepare(change.args or {})
+            except ToolError as error:
+                if isinstance(error, RefusedCall):
+                    self._audit(error.event)
+                return Deny(f"{stage.label} rewrote the arguments to ones that fail: {error}")
+            # As JSON, because Python holds 1, 1.0 and True to be equal.
+            unchanged = to_json(args) == to_json(subject.args)
+            rewritten, change = replace(subject, args=args), Modify(args=args)
+        else:
+            unchanged = change.text == subject.text
+            rewritten = replace(subject, text=change.text or "")
+        if unchanged:
+            return Allow("its rewrite changes nothing")
+        self._rewriters.append(stage.name)
+        if self._rewriters.count(stage.name) > MAX_REWRITES:
+            return Deny(
+                f"{' and '.join(Counter(self._rewriters))} keep rewriting each other's result. "
+                "Make each hook return None once its change is in place"
+            )
+        self._subject = rewritten
+        return change
+
+    def _record(self, stage: Stage, decision: Decision) -> None:
+        if self._observe:
+            self._observe(stage, decision)
+        if stage.guardrail and isinstance(decision, Deny | Modify):
+            fields = {
+                "gate": _GATES[self._subject.kind],
+                "decision": "blocked" if isinstance(decision, Deny) else "masked",
+                "guardrail": stage.guardrail,
+                "violation_count": 1,
+            }
+            if tool := _tool_of(self._subject):
+                fields["tool"] = tool
+            self._audit(AuditEvent("guardrail_check", fields))
+
+    def _shortfall(self, acr: str) -> str:
+        presented = presented_acr(self._subject.caller)
+        return acr_shortfall(presented, acr, self._security.step_up.acr_hierarchy)
+
+    def _challenge(self, acr: str) -> StepUpRequired:
+        tool, reason = _tool_of(self._subject), self._shortfall(acr)
+        fields = {"tool": tool, "required_acr": acr, "reason": reason}
+        if presented := presented_acr(self._subject.caller):
+            fields["presented_acr"] = presented
+        self._audit(AuditEvent("auth_step_up_required", fields))
+        return StepUpRequired(tool, acr, reason)
+
+
+def _tool_of(subject: Subject) -> str:
+    return subject.tool if isinstance(subject, ToolCall | ToolOutput) else ""

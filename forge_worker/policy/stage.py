@@ -1,0 +1,36 @@
+"""One step of the policy pipeline."""
+
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+from forge_shared.approval_terms import HeldKind
+from forge_shared.audit.events import Auditor
+from forge_worker.policy.decisions import Decision
+
+
+class StageFault(Exception):
+    """A stage cannot answer. The message holds no arguments, so the caller may read it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    name: str
+    """Unique among the stages that can defer, because it becomes `Terms.rule`."""
+    kinds: Collection[HeldKind]
+    check: Callable[[Any, Auditor], Decision | Awaitable[Decision]]
+    """Gets only subjects of its `kinds`. Only an awaitable answer has a time limit."""
+    tools: str = "*"
+    """A name or glob: the tools whose calls and output the stage looks at."""
+    section: str = ""
+    """The block of forge.yaml that `name` is a key of, if it is one."""
+    guardrail: str = ""
+    """If set, denials and rewrites are audited as `guardrail_check` under this name."""
+    rewrites_freely: bool = False
+    """Its rewrite can say anything, so every stage has to look at the result."""
+    in_recheck: bool = True
+    close: Callable[[], Awaitable[None]] | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.section}.{self.name}" if self.section else self.name
