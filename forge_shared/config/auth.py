@@ -3,15 +3,15 @@
 from typing import Any
 
 from forge_shared.config.durations import Duration
-from forge_shared.config.section import Section
+from forge_shared.config.section import Folded, Section
 
 
 class StaticIdentity(Section, frozen=True):
     userid: str = ""
-    email: str = ""
+    email: Folded = ""
     orgid: str = ""
     workspaceid: str = ""
-    groups: tuple[str, ...] = ()
+    groups: tuple[Folded, ...] = ()
     claims: dict[str, Any] = {}
     source: str = ""
 
@@ -53,4 +53,4 @@ class OidcProvider(Section, frozen=True, tag="oidc"):
 class AuthConfig(Section, frozen=True):
     required: bool = False
     providers: tuple[StaticTokenProvider | OidcProvider, ...] = ()
-    operators: tuple[str, ...] = ()
+    operators: tuple[Folded, ...] = ()

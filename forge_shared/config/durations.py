@@ -2,6 +2,10 @@
 
 from datetime import timedelta
 
+import durationpy
+
+LONGEST = timedelta(days=3650)
+
 
 class Duration(timedelta):
     """A timedelta that forge.yaml spells in Go's way."""
@@ -9,6 +13,17 @@ class Duration(timedelta):
     @property
     def ms(self) -> int:
         return self // timedelta(milliseconds=1)
+
+
+def parse_duration(text: str) -> Duration:
+    """Raises ValueError unless the text is a duration from zero to ten years."""
+    # durationpy reads `mm` as months, which would turn a slip of the finger into a long wait.
+    if "mm" in text:
+        raise ValueError(text)
+    value = durationpy.from_str(text)
+    if not timedelta(0) <= value <= LONGEST:
+        raise ValueError(text)
+    return Duration(value.days, value.seconds, value.microseconds)
 
 
 def format_duration(milliseconds: int) -> str:

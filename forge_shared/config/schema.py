@@ -1,13 +1,16 @@
 """forge.yaml as a whole, and its smaller blocks."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from forge_shared.config.auth import AuthConfig
 from forge_shared.config.durations import Duration
-from forge_shared.config.section import Section
+from forge_shared.config.section import Count, Positive, Section
 from forge_shared.config.security import SecurityConfig
 
 Provider = Literal["openai", "anthropic", "gemini", "ollama"]
+Rate = Annotated[float, Meta(ge=0)]
 
 
 class FallbackConfig(Section, frozen=True):
@@ -24,9 +27,9 @@ class ModelConfig(Section, frozen=True):
     organization_id: str = ""
     fallbacks: tuple[FallbackConfig, ...] = ()
     timeout: Duration = Duration(minutes=2)
-    max_retries: int = 2
-    max_turns: int = 100
-    max_tokens: int | None = None
+    max_retries: Count = 2
+    max_turns: Positive = 100
+    max_tokens: Positive | None = None
 
 
 class CommandConfig(Section, frozen=True):
@@ -34,8 +37,8 @@ class CommandConfig(Section, frozen=True):
 
     allowed_binaries: tuple[str, ...] = ()
     env_passthrough: tuple[str, ...] = ()
-    timeout: int = 120
-    max_output_bytes: int = 1_048_576
+    timeout: Annotated[int, Meta(ge=1, le=31_536_000)] = 120
+    max_output_bytes: Positive = 1_048_576
 
 
 class ToolConfig(Section, frozen=True):
@@ -58,10 +61,10 @@ class EgressConfig(Section, frozen=True):
 
 
 class RateLimitConfig(Section, frozen=True):
-    read_rps: float = 1
-    read_burst: int = 10
-    write_rps: float = 1
-    write_burst: int = 20
+    read_rps: Rate = 1
+    read_burst: Count = 10
+    write_rps: Rate = 1
+    write_burst: Count = 20
 
 
 class ServerConfig(Section, frozen=True):
@@ -70,21 +73,21 @@ class ServerConfig(Section, frozen=True):
 
 
 class WorkerConfig(Section, frozen=True):
-    slots: int = 64
+    slots: Annotated[int, Meta(ge=1, le=10_000)] = 64
     hold: Duration = Duration(seconds=5)
     lease: Duration = Duration(seconds=6)
-    max_crashes: int = 5
+    max_crashes: Positive = 5
 
 
 class LimitsConfig(Section, frozen=True):
-    max_queue_depth: int = 100_000
-    max_pending_per_caller: int = 1_000
+    max_queue_depth: Positive = 100_000
+    max_pending_per_caller: Positive = 1_000
 
 
 class RetentionConfig(Section, frozen=True):
     tasks: Duration = Duration(days=7)
-    max_events: int = 100_000
-    max_audit_lines: int = 1_000_000
+    max_events: Positive = 100_000
+    max_audit_lines: Positive = 1_000_000
 
 
 class AuditConfig(Section, frozen=True):

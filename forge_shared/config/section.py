@@ -1,6 +1,14 @@
-"""The base of every block in forge.yaml."""
+"""The base of every block in forge.yaml, and the value types that blocks share."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Folded = Annotated[str, Meta(extra={"fold": True})]
+"""A name that matches in any letter case, so it is trimmed and lower-cased when read."""
+
+Positive = Annotated[int, Meta(ge=1)]
+Count = Annotated[int, Meta(ge=0)]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):

@@ -1,26 +1,30 @@
 """The `security` block."""
 
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from forge_shared.approval_terms import OnReject
 from forge_shared.config.durations import Duration
-from forge_shared.config.section import Section
+from forge_shared.config.section import Count, Folded, Positive, Section
+
+Cosine = Annotated[float, Meta(ge=-1, le=1)]
 
 
 class EscalateConfig(Section, frozen=True):
     after: Duration
     to: str = ""
-    approvers: tuple[str, ...] = ()
+    approvers: tuple[Folded, ...] = ()
 
 
 class DeferRule(Section, frozen=True):
     to: str = ""
     timeout: Duration | None = None
     context_template: str = "tool={tool} args={args}"
-    approvers: tuple[str, ...] = ()
+    approvers: tuple[Folded, ...] = ()
     when: str = ""
-    quorum: int = 1
+    quorum: Positive = 1
     four_eyes: bool = False
     editable: bool = False
     redact: tuple[str, ...] = ()
@@ -34,7 +38,7 @@ class DeferConfig(Section, frozen=True):
     require_deferral_id: bool = False
     default_to: str = ""
     default_timeout: Duration = Duration(minutes=10)
-    default_approvers: tuple[str, ...] = ()
+    default_approvers: tuple[Folded, ...] = ()
     tools: dict[str, DeferRule] = {}
 
     def rules_for(self, tool: str) -> dict[str, DeferRule]:
@@ -76,13 +80,13 @@ class IntentAlignmentConfig(Section, frozen=True):
     model: str = ""
     base_url: str = ""
     api_key_env: str = ""
-    threshold: float = 0.5
-    hard_threshold: float = 0.3
-    cache_size: int = 1024
+    threshold: Cosine = 0.5
+    hard_threshold: Cosine = 0.3
+    cache_size: Count = 1024
 
 
 class SecurityConfig(Section, frozen=True):
-    groups: dict[str, tuple[str, ...]] = {}
+    groups: dict[Folded, tuple[Folded, ...]] = {}
     hooks: tuple[str, ...] = ()
     stage_timeout: Duration = Duration(seconds=10)
     guardrails: GuardrailsConfig = GuardrailsConfig()

@@ -1,0 +1,47 @@
+"""From forge.yaml and the environment to `Settings`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from forge_shared.config import go_forge
+from forge_shared.config.decode import Decoder
+from forge_shared.config.environment import apply_environment, secret_names
+from forge_shared.config.files import read_environment, read_yaml
+from forge_shared.config.findings import Findings
+from forge_shared.config.model_endpoints import resolve_models
+from forge_shared.config.schema import Config
+from forge_shared.config.settings import ConfigError, Settings
+
+
+def load_settings(path: Path, environ: Mapping[str, str] | None = None) -> Settings:
+    """Read and check the config. Raises ConfigError with every problem found."""
+    root = path.absolute().parent.resolve()
+    data = read_yaml(path)
+    findings = Findings()
+    try:
+        env = read_environment(root, environ)
+    except ConfigError as error:
+        findings.errors.extend(error.problems)
+        env = {}
+    decoder = Decoder(findings)
+    config = apply_environment(decoder.decode(data), env, findings)
+    settings = Settings(
+        config=config,
+        root=root,
+        env=env,
+        models=resolve_models(config, env, findings),
+        secret_names=secret_names(config),
+    )
+    go_forge.check_rule_files(root, data, findings)
+    findings.raise_errors()
+    return replace(settings, warnings=tuple(findings.warnings))
+
+
+def parse_config(data: dict[str, Any]) -> Config:
+    """Type and normalise plain values, with no environment and no checks across blocks."""
+    findings = Findings()
+    config = apply_environment(Decoder(findings).decode(data), {}, findings)
+    findings.raise_errors()
+    return config
