@@ -1,0 +1,128 @@
+"""One HTTP exchange for `http_request`, with its redirects."""
+
+import asyncio
+from contextlib import aclosing
+
+import httpx2
+from msgspec import Struct
+
+from forge_shared.audit.events import Auditor
+from forge_shared.config.durations import format_duration
+from forge_shared.egress.policy import EgressBlocked, EgressPolicy
+from forge_shared.egress.transport import GuardedTransport
+from forge_worker.tools.base import ToolError
+
+MAX_BODY_BYTES = 1_048_576
+MAX_REDIRECTS = 10
+CONNECT_TIMEOUT_S = 10
+
+_DEFAULT_HEADERS = {"User-Agent": "forge", "Accept": "*/*", "Accept-Encoding": "gzip"}
+_CREDENTIALS = ("Authorization", "Proxy-Authorization", "Cookie", "Cookie2")
+_KEEPS_METHOD = (307, 308)
+
+
+class Reply(Struct, omit_defaults=True):
+    body: str
+    status: int
+    status_text: str
+    truncated: bool = False
+
+
+def parse_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
+    try:
+        url = base.join(text) if base else httpx2.URL(text)
+        absolute = url.scheme in ("http", "https") and url.host and url.raw_host
+    except (httpx2.InvalidURL, ValueError) as error:
+        raise ToolError(f"invalid url: {error}") from None
+    if not absolute:
+        raise ToolError("invalid url: it must start with http:// or https:// and name a host")
+    if url.port is not None and not 0 < url.port < 65536:
+        raise ToolError("invalid url: the port must be between 1 and 65535")
+    if url.userinfo:
+        # An approver would read https://bank.example@other.example as the bank.
+        raise ToolError("invalid url: put credentials in an Authorization header, not before an @")
+    return url
+
+
+class Fetcher:
+    """Uses a bare transport: a client would add cookies and proxies, and read redirects whole."""
+
+    def __init__(self, policy: EgressPolicy) -> None:
+        self._policy = policy
+        self._transport = GuardedTransport(policy)
+
+    async def fetch(
+        self,
+        method: str,
+        url: str,
+        headers: dict[str, str],
+        body: str | None,
+        *,
+        limit_ms: int,
+        audit: Auditor,
+    ) -> Reply:
+        all_headers = httpx2.Headers(_DEFAULT_HEADERS, encoding="utf-8")
+        all_headers.update(httpx2.Headers(headers, encoding="utf-8"))
+        request = httpx2.Request(method, parse_url(url), headers=all_headers, content=body)
+        try:
+            async with asyncio.timeout(limit_ms / 1000):
+                return await self._follow(request, audit)
+        except TimeoutError:
+            raise ToolError(
+                f"executing request: timed out after {format_duration(limit_ms)}; "
+                "the server may have acted on it"
+            ) from None
+        except (EgressBlocked, httpx2.HTTPError, OSError) as error:
+            raise ToolError(f"executing request: {str(error) or type(error).__name__}") from error
+
+    async def _follow(self, request: httpx2.Request, audit: Auditor) -> Reply:
+        for _ in range(MAX_REDIRECTS + 1):
+            async with aclosing(await self._send(request, audit)) as response:
+                if not response.has_redirect_location:
+                    return await _read(response)
+            request = _redirected(request, response)
+        raise ToolError(f"executing request: stopped after {MAX_REDIRECTS} redirects")
+
+    async def _send(self, request: httpx2.Request, audit: Auditor) -> httpx2.Response:
+        request.extensions["timeout"] = {"connect": CONNECT_TIMEOUT_S}
+        event = self._policy.event("egress_allowed", request.url.raw_host.decode())
+        try:
+            return await self._transport.handle_async_request(request)
+        except EgressBlocked as blocked:
+            event = blocked.event
+            raise
+        finally:
+            audit(event)
+
+
+def _redirected(request: httpx2.Request, response: httpx2.Response) -> httpx2.Request:
+    old = request.url
+    try:
+        new = parse_url(response.headers["Location"], base=old)
+    except ToolError as error:
+        raise ToolError(f"executing request: redirected to an {error}") from None
+    dropped = ["Host", "Content-Length"]
+    if (new.scheme, new.raw_host, new.port) != (old.scheme, old.raw_host, old.port):
+        dropped += _CREDENTIALS
+    method, body = request.method, request.content
+    if response.status_code not in _KEEPS_METHOD:
+        method, body = "GET", b""
+        dropped.append("Content-Type")
+    headers = request.headers.copy()
+    for name in dropped:
+        headers.pop(name, None)
+    return httpx2.Request(method, new, headers=headers, content=body)
+
+
+async def _read(response: httpx2.Response) -> Reply:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            break
+    return Reply(
+        body=body[:MAX_BODY_BYTES].decode(errors="replace"),
+        status=response.status_code,
+        status_text=f"{response.status_code} {response.reason_phrase}".strip(),
+        truncated=len(body) > MAX_BODY_BYTES,
+    )

@@ -1,0 +1,72 @@
+"""A user's Python function as a tool."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from forge_shared.audit.events import Auditor
+from forge_shared.config.durations import Duration, format_duration
+from forge_shared.config.schema import ToolConfig
+from forge_shared.jsontext import JsonObject, to_json
+from forge_worker.tools.base import ToolContext, ToolError, ToolSpec
+from forge_worker.tools.signature import ToolSignature
+from forge_worker.user_code import call_user_code
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_TIMEOUT = Duration(minutes=2)
+MAX_RESULT_BYTES = 1_048_576
+MAX_ERROR_BYTES = 8192
+
+
+class PythonTool:
+    def __init__(self, config: ToolConfig, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._signature = ToolSignature(function)
+        self._timeout = config.timeout or DEFAULT_TIMEOUT
+        self.idempotent = config.idempotent
+        description = config.description or inspect.getdoc(function) or ""
+        self.spec = ToolSpec(config.name, description, self._signature.schema())
+
+    def prepare(self, args: JsonObject) -> JsonObject:
+        return self._signature.finalize(args)
+
+    async def run(self, args: JsonObject, context: ToolContext, audit: Auditor) -> str:
+        keywords = self._signature.keywords(args, context)
+        try:
+            async with asyncio.timeout(self._timeout.total_seconds()) as limit:
+                result = await call_user_code(self._function, **keywords)
+        except ToolError as error:
+            raise ToolError(_storable(str(error), MAX_ERROR_BYTES)) from error
+        except Exception as error:
+            if limit.expired():
+                raise ToolError(self._timeout_message()) from None
+            logger.exception("tool %r failed in task %r", self.spec.name, context.task_id)
+            message = f"{type(error).__name__}: {error}".removesuffix(": ")
+            raise ToolError(_storable(message, MAX_ERROR_BYTES)) from error
+        return _storable(_as_text(result), MAX_RESULT_BYTES)
+
+    def _timeout_message(self) -> str:
+        fate = (
+            "the function was cancelled, and may have done part of its work"
+            if inspect.iscoroutinefunction(self._function)
+            else "the function cannot be stopped, and may still be running"
+        )
+        return f"timed out after {format_duration(self._timeout.ms)}; {fate}"
+
+
+def _as_text(result: object) -> str:
+    try:
+        return result if isinstance(result, str) else to_json(result)
+    except Exception as error:
+        # The wording matters: a model that reads only "failed" would repeat the effect.
+        raise ToolError(f"the function finished, but its result is not JSON: {error}") from error
+
+
+def _storable(text: str, max_bytes: int) -> str:
+    """Valid UTF-8 within the limit; a lone surrogate becomes its escape."""
+    data = text[: max_bytes + 1].encode(errors="backslashreplace")
+    kept = data[:max_bytes].decode(errors="ignore")
+    return kept if len(data) <= max_bytes else f"{kept}\n[truncated]"
