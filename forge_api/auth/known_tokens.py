@@ -1,0 +1,78 @@
+"""The runtime token and the `static_token` providers."""
+
+import hashlib
+import hmac
+
+from forge_api.auth.emails import as_email
+from forge_shared.config.auth import StaticTokenProvider
+from forge_shared.config.settings import ConfigError, Settings
+from forge_shared.identity import RUNTIME, Identity
+
+STATIC_TOKEN = "static_token"
+
+
+class KnownTokens:
+    def __init__(self, settings: Settings, runtime_token: str) -> None:
+        self._identities: dict[bytes, Identity] = {}
+        self._places: dict[bytes, str] = {}
+        if runtime_token:
+            self._add(runtime_token, RUNTIME, "the runtime token")
+        for position, provider in enumerate(settings.config.auth.providers):
+            if isinstance(provider, StaticTokenProvider):
+                place = f"auth.providers[{position}]"
+                token = _token(provider, settings, place)
+                self._add(token, _identity(provider, position, place), place)
+
+    def find(self, token: bytes) -> Identity | None:
+        """Comparing every digest keeps a token's bytes, length and place out of the timing."""
+        digest = hashlib.sha256(token).digest()
+        found = [who for own, who in self._identities.items() if hmac.compare_digest(own, digest)]
+        return found[0] if found else None
+
+    def _add(self, token: str, identity: Identity, place: str) -> None:
+        digest = hashlib.sha256(token.encode(errors="surrogateescape")).digest()
+        if digest in self._places:
+            raise ConfigError(
+                f"{place}: its token is the same as {self._places[digest]}, so Forge could not "
+                "tell their holders apart. Give each its own token."
+            )
+        if not identity.is_known and identity.key in {i.key for i in self._identities.values()}:
+            raise ConfigError(f"{place}: another provider has the same token_env. Add a name.")
+        self._identities[digest] = identity
+        self._places[digest] = place
+
+
+def _token(provider: StaticTokenProvider, settings: Settings, place: str) -> str:
+    variable = provider.settings.token_env
+    token = settings.env.get(variable, "").strip() or provider.settings.token.strip()
+    if not token:
+        fix = f"Set {variable} in the environment or .env" if variable else "Set settings.token_env"
+        raise ConfigError(f"{place}: the static token is empty. {fix}.")
+    return token
+
+
+def _identity(provider: StaticTokenProvider, position: int, place: str) -> Identity:
+    given = provider.settings.identity
+    email, user_id = as_email(given.email), given.userid.strip()
+    if given.source.strip().lower() == RUNTIME.source:
+        raise ConfigError(
+            f"{place}.settings.identity.source: `internal` is kept for the runtime token. "
+            "Choose another source, or list this identity in auth.operators."
+        )
+    if given.email.strip() and not email:
+        raise ConfigError(
+            f"{place}.settings.identity.email: {given.email!r} is not an email address. "
+            "Correct it, or use userid."
+        )
+    # A token that names nobody owns its tasks by the provider alone, so each needs its own.
+    label = "" if email or user_id else f":{provider.settings.token_env or position}"
+    return Identity(
+        provider=provider.name or STATIC_TOKEN + label,
+        user_id=user_id,
+        email=email,
+        groups=given.groups,
+        org_id=given.orgid,
+        workspace_id=given.workspaceid,
+        claims=given.claims,
+        source=given.source or STATIC_TOKEN,
+    )
