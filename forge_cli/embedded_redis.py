@@ -1,6 +1,5 @@
 """A private Redis for `forge run`, the demo and the tests."""
 
-import fcntl
 import shutil
 import subprocess
 import tempfile
@@ -14,6 +13,7 @@ from urllib.parse import quote
 
 import redis
 
+from forge_cli.local_run import try_lock
 from forge_shared.config.settings import ConfigError
 
 SERVER_PROGRAMS = ("redis-server", "valkey-server")
@@ -51,15 +51,6 @@ def embedded_redis(data_dir: Path) -> Iterator[EmbeddedRedis]:
                 server = memory_redis(socket_path)
             with server:
                 yield EmbeddedRedis(_url(socket_path), durable=program is not None)
-
-
-def try_lock(file: IO[str]) -> bool:
-    """Take a lock that the kernel drops when its holders end, however they end."""
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _url(socket_path: Path) -> str:

@@ -1,0 +1,168 @@
+"""`forge run`, `forge api` and `forge worker`. Server code loads only once one of them runs."""
+
+import secrets
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forge_cli.local_run import own_folder
+from forge_cli.options import DEFAULT_CONFIG, ConfigOption
+from forge_cli.terminal import say, warn
+from forge_shared.config.settings import ConfigError, Settings
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from forge_cli.services import Service
+
+API_READY = "API ready at"
+WORKER_READY = "Worker ready as"
+
+HostOption = Annotated[str, typer.Option("--host", help="The address to listen on.")]
+PortOption = Annotated[
+    int, typer.Option("--port", min=0, max=65535, help="The port; 0 takes a free one.")
+]
+RedisOption = Annotated[
+    str | None, typer.Option("--redis-url", metavar="URL", help="Default: FORGE_REDIS_URL.")
+]
+OperatorTokenOption = Annotated[
+    str | None,
+    typer.Option(
+        "--auth-token", metavar="TOKEN", help="The operator token. Default: FORGE_AUTH_TOKEN."
+    ),
+]
+NoAuthOption = Annotated[
+    bool, typer.Option("--no-auth", help="Treat every caller as an operator. Loopback only.")
+]
+VerboseOption = Annotated[bool, typer.Option("--verbose", "-v", help="Log debug messages too.")]
+
+
+def run(
+    config: ConfigOption = DEFAULT_CONFIG,
+    host: HostOption = "127.0.0.1",
+    port: PortOption = 8080,
+    redis_url: RedisOption = None,
+    auth_token: OperatorTokenOption = None,
+    no_auth: NoAuthOption = False,
+    verbose: VerboseOption = False,
+) -> None:
+    """Run an API node and a worker together, with embedded Redis unless a URL is set."""
+    from forge_cli.services import run_services
+
+    settings = _prepare(config, verbose)
+    token = _operator_token(settings, auth_token, no_auth)
+    if not token and not no_auth:
+        token = secrets.token_urlsafe(32)
+    with ExitStack() as stack:
+        publish_url = stack.enter_context(own_folder(settings.state_dir, token))
+        redis_url = _redis_url(settings, redis_url) or _embed_redis(settings, stack)
+        api_node = _api_service(settings, host, port, redis_url, token, no_auth, publish_url)
+        run_services(
+            [api_node, _worker_service(settings, redis_url)], before_forced_exit=stack.close
+        )
+
+
+def api(
+    config: ConfigOption = DEFAULT_CONFIG,
+    host: HostOption = "127.0.0.1",
+    port: PortOption = 8080,
+    redis_url: RedisOption = None,
+    auth_token: OperatorTokenOption = None,
+    no_auth: NoAuthOption = False,
+    verbose: VerboseOption = False,
+) -> None:
+    """Run one API node of a fleet."""
+    from forge_cli.services import run_services
+
+    settings = _prepare(config, verbose)
+    token = _operator_token(settings, auth_token, no_auth)
+    redis_url = _fleet_redis_url(settings, redis_url)
+    run_services([_api_service(settings, host, port, redis_url, token, no_auth)])
+
+
+def worker(
+    config: ConfigOption = DEFAULT_CONFIG,
+    redis_url: RedisOption = None,
+    verbose: VerboseOption = False,
+) -> None:
+    """Run one worker of a fleet."""
+    from forge_cli.services import run_services
+
+    settings = _prepare(config, verbose)
+    run_services([_worker_service(settings, _fleet_redis_url(settings, redis_url))])
+
+
+def _prepare(config: Path, verbose: bool) -> Settings:
+    from forge_cli.services import set_up_logging
+    from forge_shared.config.load import load_settings
+
+    set_up_logging(verbose)
+    settings = load_settings(config)
+    for warning in settings.warnings:
+        warn(warning)
+    return settings
+
+
+def _operator_token(settings: Settings, given: str | None, no_auth: bool) -> str:
+    if no_auth and given:
+        raise ConfigError("--no-auth and --auth-token contradict each other; give one of them")
+    return "" if no_auth else (given or settings.env.get("FORGE_AUTH_TOKEN", "")).strip()
+
+
+def _redis_url(settings: Settings, given: str | None) -> str:
+    return (given or settings.env.get("FORGE_REDIS_URL", "")).strip()
+
+
+def _fleet_redis_url(settings: Settings, given: str | None) -> str:
+    if url := _redis_url(settings, given):
+        return url
+    raise ConfigError(
+        "a fleet member needs the fleet's Redis; give --redis-url or set FORGE_REDIS_URL, "
+        "or use `forge run`, which brings its own"
+    )
+
+
+def _embed_redis(settings: Settings, stack: ExitStack) -> str:
+    from forge_cli.embedded_redis import embedded_redis
+
+    server = stack.enter_context(embedded_redis(settings.state_dir / "redis"))
+    if not server.durable:
+        warn(
+            "neither redis-server nor valkey-server is on PATH, so state is kept in memory and "
+            "ends with this process, pending calls included; install one, or set FORGE_REDIS_URL"
+        )
+    return server.url
+
+
+def _api_service(
+    settings: Settings,
+    host: str,
+    port: int,
+    redis_url: str,
+    token: str,
+    no_auth: bool,
+    publish_url: "Callable[[str], None] | None" = None,
+) -> "Service":
+    from forge_api.server import ApiOptions, serve_api
+
+    options = ApiOptions(
+        host=host, port=port, redis_url=redis_url, runtime_token=token, no_auth=no_auth
+    )
+
+    def announce(url: str) -> None:
+        if publish_url:
+            publish_url(url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:"))
+        say(f"{API_READY} {url}")
+
+    return lambda stop: serve_api(settings, options, stop, announce)
+
+
+def _worker_service(settings: Settings, redis_url: str) -> "Service":
+    from forge_worker.service import serve_worker
+
+    def announce(worker_id: str) -> None:
+        say(f"{WORKER_READY} {worker_id}")
+
+    return lambda stop: serve_worker(settings, redis_url, stop, announce)
