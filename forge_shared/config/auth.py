@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import field
+
 from forge_shared.config.durations import Duration
 from forge_shared.config.section import Folded, Section
 
@@ -12,7 +14,7 @@ class StaticIdentity(Section, frozen=True):
     orgid: str = ""
     workspaceid: str = ""
     groups: tuple[Folded, ...] = ()
-    claims: dict[str, Any] = {}
+    claims: dict[str, Any] = field(default_factory=dict)
     source: str = ""
 
 

@@ -60,6 +60,7 @@ class Decoder:
                 items = (
                     self._read(item, shape.item_type, f"{path}[{index}]")
                     for index, item in enumerate(value or ())
+                    if item is not go_forge.DROPPED
                 )
                 return tuple(item for item in items if item is not _UNREADABLE)
             case _:
@@ -69,6 +70,8 @@ class Decoder:
         if shape.tag_field:
             block = {key: value for key, value in block.items() if key != shape.tag_field}
         values = self._fields(block, shape, f"{path}.")
+        if block and any(field.name == "enabled" for field in shape.fields):
+            self._check_switch(block, values, path)
         missing = [f.name for f in shape.fields if f.required and f.name not in values]
         if absent := [name for name in missing if block.get(name) is None]:
             raise _BadValue(f"needs {' and '.join(absent)}")
@@ -98,6 +101,19 @@ class Decoder:
             self.findings.error(
                 f"{path}: has no value; give one (in quotes, if it starts with #) or remove the key"
             )
+
+    def _check_switch(self, block: dict[Any, Any], values: dict[str, Any], path: str) -> None:
+        """Rules that are written down but not in force must never go unremarked."""
+        # The defaults in `defer` also serve hooks, so only its rules need the switch.
+        if not (block.get("tools") if path == "security.defer" else block.keys() - {"enabled"}):
+            return
+        if "enabled" not in block:
+            self.findings.error(
+                f"{path}: enabled is missing, so its rules would not apply; "
+                "add `enabled: true`, or `enabled: false` to switch them off"
+            )
+        elif values.get("enabled") is False:
+            self.findings.warn(f"{path}: enabled is false, so its rules do not apply")
 
     def _dictionary(self, block: dict[Any, Any], shape: types.DictType, path: str) -> Any:
         entries = {}
@@ -184,7 +200,14 @@ def _scalar(value: Any, shape: types.Type, path: str) -> Any:
         case types.CustomType():
             return _duration(value, may_be_zero=path.endswith(_MAY_BE_ZERO))
         case _:
-            return msgspec.to_builtins(value)
+            return _claim(value)
+
+
+def _claim(value: Any) -> Any:
+    try:
+        return msgspec.json.decode(msgspec.json.encode(value))
+    except (TypeError, ValueError):
+        raise _BadValue("must be a value that JSON can hold") from None
 
 
 def _text(value: Any) -> str:

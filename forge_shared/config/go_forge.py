@@ -28,6 +28,8 @@ BUILTIN_TOOLS = frozenset(
     read_skill memory_search memory_get schedule_set schedule_list schedule_delete schedule_history
     """.split()  # noqa: SIM905
 )
+DROPPED = object()
+"""Stands in a list for an entry to skip, so that later entries keep their index in messages."""
 _SKILL_RULE = re.compile(rb"\b(guardrails|denied_tools)[\"']?[ \t]*:")
 _SCAFFOLD_RULE = re.compile(rb'"(skill_guardrails|denied_tools)"\s*:\s*[\[{]\s*"')
 
@@ -45,6 +47,28 @@ def report_go_key(path: str, value: object, findings: Findings) -> bool:
     else:
         findings.warn(f"{path}: Forge lacks this Go Forge setting, so it is ignored")
     return True
+
+
+def without_missing_tools(data: dict[Any, Any], findings: Findings) -> dict[Any, Any]:
+    """The file's values, less the `tools` entries for built-in tools that Forge lacks."""
+
+    def is_missing(name: object) -> bool:
+        missing = isinstance(name, str) and name in BUILTIN_TOOLS
+        if missing:
+            findings.warn(f"Forge lacks Go Forge's built-in tool {name}, so it is not offered")
+        return missing
+
+    result = dict(data)
+    if isinstance(names := data.get("builtin_tools"), list):
+        result["builtin_tools"] = [name for name in names if not is_missing(name)]
+    if isinstance(entries := data.get("tools"), list):
+        result["tools"] = [
+            DROPPED
+            if isinstance(entry, dict) and "python" not in entry and is_missing(entry.get("name"))
+            else entry
+            for entry in entries
+        ]
+    return result
 
 
 def check_rule_files(root: Path, data: dict[Any, Any], findings: Findings) -> None:

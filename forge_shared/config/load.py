@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from forge_shared.config import go_forge
+from forge_shared.config.checks import check_settings
 from forge_shared.config.decode import Decoder
 from forge_shared.config.environment import apply_environment, secret_names
 from forge_shared.config.files import read_environment, read_yaml
@@ -26,7 +27,9 @@ def load_settings(path: Path, environ: Mapping[str, str] | None = None) -> Setti
         findings.errors.extend(error.problems)
         env = {}
     decoder = Decoder(findings)
-    config = apply_environment(decoder.decode(data), env, findings)
+    config = apply_environment(
+        decoder.decode(go_forge.without_missing_tools(data, findings)), env, findings
+    )
     settings = Settings(
         config=config,
         root=root,
@@ -34,14 +37,16 @@ def load_settings(path: Path, environ: Mapping[str, str] | None = None) -> Setti
         models=resolve_models(config, env, findings),
         secret_names=secret_names(config),
     )
+    check_settings(settings, path, decoder.unreadable, findings)
     go_forge.check_rule_files(root, data, findings)
     findings.raise_errors()
-    return replace(settings, warnings=tuple(findings.warnings))
+    return replace(settings, warnings=tuple(dict.fromkeys(findings.warnings)))
 
 
 def parse_config(data: dict[str, Any]) -> Config:
     """Type and normalise plain values, with no environment and no checks across blocks."""
     findings = Findings()
+    data = go_forge.without_missing_tools(data, findings)
     config = apply_environment(Decoder(findings).decode(data), {}, findings)
     findings.raise_errors()
     return config

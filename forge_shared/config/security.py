@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from forge_shared.approval_terms import OnReject
 from forge_shared.config.durations import Duration
@@ -39,7 +39,7 @@ class DeferConfig(Section, frozen=True):
     default_to: str = ""
     default_timeout: Duration = Duration(minutes=10)
     default_approvers: tuple[Folded, ...] = ()
-    tools: dict[str, DeferRule] = {}
+    tools: dict[str, DeferRule] = field(default_factory=dict)
 
     def rules_for(self, tool: str) -> dict[str, DeferRule]:
         """Every rule whose name or glob matches the tool, in the file's order."""
@@ -70,7 +70,7 @@ class GuardrailsConfig(Section, frozen=True):
 
 class StepUpConfig(Section, frozen=True):
     enabled: bool = False
-    tools: dict[str, str] = {}
+    tools: dict[str, str] = field(default_factory=dict)
     acr_hierarchy: tuple[str, ...] = ()
 
 
@@ -86,7 +86,7 @@ class IntentAlignmentConfig(Section, frozen=True):
 
 
 class SecurityConfig(Section, frozen=True):
-    groups: dict[Folded, tuple[Folded, ...]] = {}
+    groups: dict[Folded, tuple[Folded, ...]] = field(default_factory=dict)
     hooks: tuple[str, ...] = ()
     stage_timeout: Duration = Duration(seconds=10)
     guardrails: GuardrailsConfig = GuardrailsConfig()

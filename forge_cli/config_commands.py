@@ -1,0 +1,95 @@
+"""`forge init` and `forge validate`."""
+
+import json
+import re
+import shlex
+import sys
+from contextlib import redirect_stdout
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_IGNORED = (".forge/", ".env", "workspace/", "__pycache__/")
+_NEXT_STEPS = """\
+  forge run
+and in a second terminal, in the same folder:
+  forge send --tool refund --args '{"order":"A-1","amount":250}'
+It pauses, and prints the `forge approve` command that lets it go on."""
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write; made if missing.")] = Path(),
+) -> None:
+    """Write a starter forge.yaml and tools.py. Never overwrites a file."""
+    names = ("forge.yaml", "tools.py")
+    try:
+        if taken := [str(folder / name) for name in names if (folder / name).exists()]:
+            typer.echo(
+                f"ERROR: found {' and '.join(taken)}, so nothing was written; "
+                "name a new folder, as in `forge init my-agent`",
+                err=True,
+            )
+            raise typer.Exit(1)
+        folder.mkdir(parents=True, exist_ok=True)
+        agent_id = "-".join(re.findall(r"[a-z0-9]+", folder.resolve().name.lower())) or "my-agent"
+        for name in names:
+            text = files("forge_cli").joinpath("starter", name).read_text(encoding="utf-8")
+            with (folder / name).open("x", encoding="utf-8") as file:
+                file.write(text.replace("agent_id: my-agent", f'agent_id: "{agent_id}"'))
+        _extend_gitignore(folder / ".gitignore")
+    except OSError as error:
+        typer.echo(f"ERROR: cannot write {error.filename or folder}: {error.strerror}", err=True)
+        raise typer.Exit(1) from None
+    typer.echo(f"Wrote {folder / 'forge.yaml'} and {folder / 'tools.py'}. Next:")
+    if folder.resolve() != Path.cwd():
+        typer.echo(f"  cd {shlex.quote(str(folder))}")
+    typer.echo(_NEXT_STEPS)
+
+
+def validate(
+    config: Annotated[Path, typer.Option(help="The config file.")] = Path("forge.yaml"),
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Check a config, importing its Python tools and hooks. Exits 1 on errors."""
+    errors, warnings = _problems(config)
+    if as_json:
+        typer.echo(json.dumps({"valid": not errors, "errors": errors, "warnings": warnings}))
+    else:
+        for label, texts in (("WARNING", warnings), ("ERROR", errors)):
+            for text in texts:
+                typer.echo(f"{label}: {text}", err=True)
+        if errors:
+            typer.echo(f"config validation failed: {len(errors)} error(s)", err=True)
+        else:
+            typer.echo(f"{config} is valid")
+    if errors:
+        raise typer.Exit(1)
+
+
+def _problems(path: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    from forge_shared.config.load import load_settings
+    from forge_shared.config.settings import ConfigError
+    from forge_worker.policy.assembly import build_pipeline
+    from forge_worker.tools.registry import load_tools
+
+    warnings: tuple[str, ...] = ()
+    try:
+        settings = load_settings(path)
+        warnings = settings.warnings
+        # What a user's module prints when imported must not spoil the JSON.
+        with redirect_stdout(sys.stderr):
+            build_pipeline(settings, load_tools(settings))
+    except ConfigError as error:
+        return error.problems, warnings
+    return (), warnings
+
+
+def _extend_gitignore(path: Path) -> None:
+    existing = path.read_bytes() if path.exists() else b""
+    present = {line.strip() for line in existing.splitlines()}
+    if missing := [line for line in _IGNORED if line.encode() not in present]:
+        gap = "\n" if existing and not existing.endswith(b"\n") else ""
+        with path.open("a", encoding="utf-8") as file:
+            file.write(gap + "".join(f"{line}\n" for line in missing))
