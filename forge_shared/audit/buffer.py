@@ -1,0 +1,72 @@
+"""Events that belong to no transition, on their way to Redis."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections import deque
+
+from forge_shared.audit.events import AuditEvent
+from forge_shared.jsontext import to_json
+from forge_shared.store import audit_log
+from forge_shared.store.connection import Connection
+
+logger = logging.getLogger(__name__)
+
+MAX_CHARACTERS = 16 * 1024 * 1024
+BATCH_EVENTS = 500
+
+
+class EventBuffer:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._events: deque[tuple[str, float]] = deque()
+        self._characters = 0
+        self._dropped = 0
+        self._flushing = asyncio.Lock()
+        self._id = secrets.token_hex(6)
+        self._batches = 0
+        self._unconfirmed: list[tuple[str, float]] = []
+
+    def __len__(self) -> int:
+        return len(self._events) + len(self._unconfirmed) + self._dropped
+
+    def add(self, event: AuditEvent) -> None:
+        try:
+            text = to_json(event)
+        except (TypeError, ValueError, RecursionError) as error:
+            fields = {"reason": type(error).__name__, "raw": ascii(event.event)}
+            text = to_json(AuditEvent("audit_malformed", fields))
+        if self._characters + len(text) > MAX_CHARACTERS:
+            if not self._dropped:
+                logger.warning("the audit buffer is full; dropping events until Redis takes them")
+            self._dropped += 1
+            return
+        self._characters += len(text)
+        self._events.append((text, time.monotonic()))
+
+    async def flush(self) -> None:
+        """Store what was added before this call. After a failure, the next call goes on."""
+        async with self._flushing:
+            await self._send()
+            for _ in range(0, len(self._events), BATCH_EVENTS):
+                count = min(BATCH_EVENTS, len(self._events))
+                batch = [self._events.popleft() for _ in range(count)]
+                self._characters -= sum(len(text) for text, _ in batch)
+                await self._send(batch)
+            if self._dropped:
+                logger.warning("%d audit events were dropped from a full buffer", self._dropped)
+                gap = AuditEvent("audit_events_dropped", {"count": self._dropped})
+                self._dropped = 0
+                await self._send([(to_json(gap), time.monotonic())])
+
+    async def _send(self, batch: list[tuple[str, float]] | None = None) -> None:
+        """Send a new batch, or the unconfirmed one again under its own number."""
+        if batch:
+            self._batches += 1
+            self._unconfirmed = batch
+        if self._unconfirmed:
+            now = time.monotonic()
+            aged = [(text, int((now - at) * 1000)) for text, at in self._unconfirmed]
+            await audit_log.append(self._connection, self._id, self._batches, aged)
+            self._unconfirmed = []

@@ -1,0 +1,77 @@
+"""Copies the chain to one sink: in order, at least once, from one node at a time."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from forge_shared.audit.sinks import Sink
+from forge_shared.store import audit_log
+from forge_shared.store.connection import Connection, StoreUnavailable
+
+logger = logging.getLogger(__name__)
+
+BATCH_LINES = 500
+BATCH_TIMEOUT_S = 5.0
+LEASE_MS = 6000
+FIRST_PAUSE_S = 0.1
+LONGEST_PAUSE_S = 5.0
+
+
+class Feeder:
+    def __init__(self, connection: Connection, sink: Sink) -> None:
+        self.sink = sink
+        self._connection = connection
+        self._behind = asyncio.Event()
+
+    def wake(self) -> None:
+        self._behind.set()
+
+    async def run(self) -> None:
+        pause_s = 0.0
+        while True:
+            await self._behind.wait()
+            self._behind.clear()
+            try:
+                await self.catch_up()
+            except StoreUnavailable:
+                continue  # The service reports it, and wakes this again once Redis is back.
+            except Exception as error:
+                if not pause_s:
+                    logger.warning("audit sink %s is down; retrying: %r", self.sink.name, error)
+                pause_s = min(LONGEST_PAUSE_S, 2 * pause_s or FIRST_PAUSE_S)
+                await self._step_back()
+                await asyncio.sleep(pause_s)
+                self.wake()
+            else:
+                pause_s = 0.0
+
+    async def catch_up(self) -> None:
+        while await self._feed_batch():
+            pass
+
+    async def _feed_batch(self) -> bool:
+        """Deliver the next lines, unless another node is doing so. True if more are waiting."""
+        connection, name = self._connection, self.sink.name
+        async with asyncio.timeout(BATCH_TIMEOUT_S), self.sink.reserved() as reserved:
+            state = await audit_log.claim(connection, name, LEASE_MS) if reserved else None
+            if state is None:
+                return False
+            position = state.positions.get(name, 0)
+            found = await audit_log.read_lines(
+                connection, after=position, until=state.lines, count=BATCH_LINES
+            )
+            if found:
+                if position and (missed := found[0][0] - position - 1):
+                    logger.warning("audit sink %s missed %d trimmed lines", name, missed)
+                await self.sink.deliver([line for _, line in found])
+            position = found[-1][0] if found else state.lines
+            await audit_log.release(connection, name, position)
+        return position < state.lines
+
+    async def _step_back(self) -> None:
+        """Let another node try, and keep the sink's lines from being trimmed meanwhile."""
+        with suppress(Exception):
+            await self.sink.close()
+        with suppress(Exception):
+            await audit_log.release(self._connection, self.sink.name)
+            await audit_log.enrol(self._connection, {self.sink.name: self.sink.durable})

@@ -1,0 +1,122 @@
+"""The audit work that every API node and worker does in the background."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from forge_shared.audit.buffer import EventBuffer
+from forge_shared.audit.documents import KEY_VARIABLE, KID_VARIABLE
+from forge_shared.audit.events import AuditEvent
+from forge_shared.audit.feeder import Feeder
+from forge_shared.audit.sealer import BATCH_LINES, Sealer
+from forge_shared.audit.sinks import configured_sinks
+from forge_shared.config.settings import Settings
+from forge_shared.store import audit_log
+from forge_shared.store.connection import Connection, StoreUnavailable
+
+logger = logging.getLogger(__name__)
+
+TICK_S = 0.3
+REVIEW_S = 1.0
+UNSEALED_WARNING_S = 30.0
+DRAIN_S = 2.0
+
+
+class AuditService:
+    def __init__(self, connection: Connection, settings: Settings) -> None:
+        """Raises ConfigError for a bad signing key or an unusable sink."""
+        self.sealer = Sealer(connection, settings)
+        self._connection = connection
+        self._buffer = EventBuffer(connection)
+        self._feeders = [Feeder(connection, sink) for sink in configured_sinks(settings)]
+        self._enrolled = False
+        self._review_at = 0.0
+        self._head_moved = (0, time.monotonic())
+
+    def record(self, event: AuditEvent) -> None:
+        """Take an event that belongs to no transition. Returns at once and never raises."""
+        self._buffer.add(event)
+
+    async def flush(self) -> None:
+        """Store the events recorded so far."""
+        if not self._enrolled:
+            await self._enrol()
+        await self._buffer.flush()
+
+    async def run(self) -> None:
+        """Store, seal and deliver events until cancelled."""
+        async with asyncio.TaskGroup() as group:
+            for feeder in self._feeders:
+                group.create_task(feeder.run())
+            await self._keep_sealing()
+
+    async def drain(self) -> None:
+        """After `run` has been cancelled, finish what fits in a moment. Never raises."""
+        with suppress(Exception):
+            async with asyncio.timeout(DRAIN_S):
+                await self.flush()
+                while await self.sealer.seal_batch() == BATCH_LINES:
+                    pass
+                feeding = (feeder.catch_up() for feeder in self._feeders)
+                await asyncio.gather(*feeding, return_exceptions=True)
+        for feeder in self._feeders:
+            with suppress(Exception):
+                await feeder.sink.close()
+        if lost := len(self._buffer):
+            logger.warning("stopping with %d audit events that Redis has not taken", lost)
+
+    async def _keep_sealing(self) -> None:
+        failing = False
+        while True:
+            more = False
+            try:
+                more = await self._tick()
+            except Exception as error:
+                if not failing:
+                    expected = isinstance(error, StoreUnavailable)
+                    logger.warning("audit is paused; retrying: %r", error, exc_info=not expected)
+                failing, self._enrolled = True, False
+            else:
+                failing = False
+            await asyncio.sleep(0 if more else TICK_S)
+
+    async def _tick(self) -> bool:
+        """True if a full batch was sealed, so more is likely waiting."""
+        await self.flush()
+        unsealed = await audit_log.count_unsealed(self._connection)
+        sealed = await self.sealer.seal_batch() if unsealed else 0
+        if sealed:
+            for feeder in self._feeders:
+                feeder.wake()
+        if time.monotonic() >= self._review_at:
+            self._review_at = time.monotonic() + REVIEW_S
+            await self._review(unsealed)
+        return sealed == BATCH_LINES
+
+    async def _review(self, unsealed: int) -> None:
+        """Notice what other nodes have left undone."""
+        state = await audit_log.read_state(self._connection)
+        for feeder in self._feeders:
+            position = state.positions.get(feeder.sink.name)
+            if position is None:
+                self._enrolled = False  # Redis has lost its data.
+            elif position < state.lines:
+                feeder.wake()
+
+        lines, since = self._head_moved
+        if state.lines != lines or not unsealed:
+            self._head_moved = (state.lines, time.monotonic())
+        elif time.monotonic() - since > UNSEALED_WARNING_S and not self.sealer.may_seal(state):
+            self._head_moved = (lines, time.monotonic())
+            logger.warning("%d audit events wait for a node that has %s", unsealed, KEY_VARIABLE)
+
+    async def _enrol(self) -> None:
+        key = self.sealer.public_key
+        sinks = {feeder.sink.name: feeder.sink.durable for feeder in self._feeders}
+        if key:
+            known = (await audit_log.read_state(self._connection)).public_keys
+            if key not in known and any(other.kid == key.kid for other in known):
+                logger.warning("another audit key had the id %r; set %s", key.kid, KID_VARIABLE)
+        await audit_log.enrol(self._connection, sinks, key)
+        self._enrolled = True
