@@ -4,13 +4,24 @@ from collections.abc import Mapping
 
 from forge_shared.config.settings import Settings
 from forge_worker.policy.defer_rules import defer_stages
+from forge_worker.policy.patterns import pattern_stages
 from forge_worker.policy.pipeline import Pipeline
 from forge_worker.policy.step_up import step_up_stages
+from forge_worker.policy.user_hooks import hook_stages
 from forge_worker.tools.base import Tool
 
 
 def build_pipeline(settings: Settings, tools: Mapping[str, Tool]) -> Pipeline:
     """Raises ConfigError. Imports the hooks, but opens no connection."""
     security = settings.config.security
-    stages = [*step_up_stages(security.step_up), *defer_stages(security)]
+    stages = [
+        *step_up_stages(security.step_up),
+        *hook_stages(settings),
+        *pattern_stages(security.guardrails),
+        *defer_stages(security),
+    ]
+    if security.intent_alignment.enabled:
+        from forge_worker.policy.intent import intent_stage
+
+        stages.insert(0, intent_stage(settings, tools))
     return Pipeline(stages, security, tools)

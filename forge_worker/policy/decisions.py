@@ -65,6 +65,8 @@ class Defer:
     on_reject: OnReject = "fail"
     remind_after: timedelta | None = None
     escalate: Escalate | None = None
+    reason: str = ""
+    """Shown by `forge policy check`."""
 
 
 Decision = Allow | Deny | Modify | StepUp | Defer

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from forge_shared.audit.events import Auditor
-from forge_shared.config.security import DeferConfig, DeferRule, SecurityConfig
-from forge_worker.policy.conditions import Condition
+from forge_shared.config.security import DeferRule, SecurityConfig
+from forge_worker.policy.conditions import Condition, Undecided
 from forge_worker.policy.decisions import Allow, Decision, Defer, Escalate
 from forge_worker.policy.stage import Stage
 from forge_worker.policy.subjects import ToolCall
@@ -17,12 +17,15 @@ def defer_stages(security: SecurityConfig) -> list[Stage]:
     if not config.enabled:
         return []
     names = sorted(config.tools, key=lambda name: any(sign in name for sign in "*?["))
-    return [_stage(name, config.tools[name], config) for name in names]
+    return [_stage(name, config.tools[name], security) for name in names]
 
 
-def _stage(name: str, rule: DeferRule, config: DeferConfig) -> Stage:
-    condition = Condition(rule.when, f"security.defer.tools.{name}.when") if rule.when else None
-    later = rule.escalate
+def _stage(name: str, rule: DeferRule, security: SecurityConfig) -> Stage:
+    path = f"security.defer.tools.{name}.when"
+    condition = Condition(rule.when, path, security.groups) if rule.when else None
+    escalate = None
+    if later := rule.escalate:
+        escalate = Escalate(after=later.after, to=later.to, approvers=later.approvers)
     defer = Defer(
         to=rule.to,
         timeout=rule.timeout,
@@ -32,12 +35,17 @@ def _stage(name: str, rule: DeferRule, config: DeferConfig) -> Stage:
         editable=rule.editable,
         on_reject=rule.on_reject,
         remind_after=rule.remind_after,
-        escalate=later and Escalate(after=later.after, to=later.to, approvers=later.approvers),
+        escalate=escalate,
     )
 
     def check(call: ToolCall, _audit: Auditor) -> Decision:
-        if condition and condition.is_false(call):
-            return Allow(f"when is false: {rule.when}")
-        return replace(defer, context=fill_template(rule.context_template, call, config))
+        reason = f"when is true: {rule.when}" if condition else "the rule has no when"
+        try:
+            if condition and not condition.holds(call):
+                return Allow(f"when is false: {rule.when}")
+        except Undecided as error:
+            reason = f"when gave no answer, which defers: {error}"
+        context = fill_template(rule.context_template, call, security.defer)
+        return replace(defer, context=context, reason=reason)
 
     return Stage(section="defer.tools", name=name, kinds={"tool_call"}, tools=name, check=check)

@@ -2,11 +2,10 @@
 
 import asyncio
 import logging
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Generic
+from typing import Any, Generic
 
 from forge_shared.approval_terms import HeldKind
 from forge_shared.audit.events import AuditEvent, Auditor
@@ -149,30 +148,30 @@ class _Run(Generic[S]):
     def _rewrite(self, stage: Stage, change: Modify) -> Decision:
         if not self._may_rewrite or self._rewriters[-1:] == [stage.name]:
             return Allow("its rewrite is already applied")
-        subject = self._subject
+        subject: Subject = self._subject
+        changed: dict[str, Any]
         if isinstance(subject, ToolCall):
             try:
-                args = self._tools[subject.tool].prepare(change.args or {})
+                changed = {"args": self._tools[subject.tool].prepare(change.args or {})}
             except ToolError as error:
                 if isinstance(error, RefusedCall):
                     self._audit(error.event)
                 return Deny(f"{stage.label} rewrote the arguments to ones that fail: {error}")
             # As JSON, because Python holds 1, 1.0 and True to be equal.
-            unchanged = to_json(args) == to_json(subject.args)
-            rewritten, change = replace(subject, args=args), Modify(args=args)
+            is_same = to_json(changed["args"]) == to_json(subject.args)
         else:
-            unchanged = change.text == subject.text
-            rewritten = replace(subject, text=change.text or "")
-        if unchanged:
+            changed, is_same = {"text": change.text}, change.text == subject.text
+        if is_same:
             return Allow("its rewrite changes nothing")
         self._rewriters.append(stage.name)
         if self._rewriters.count(stage.name) > MAX_REWRITES:
+            hooks = " and ".join(dict.fromkeys(self._rewriters))
             return Deny(
-                f"{' and '.join(Counter(self._rewriters))} keep rewriting each other's result. "
-                "Make each hook return None once its change is in place"
+                f"{hooks} keep rewriting each other's result. Make each hook return None once its "
+                "change is in place"
             )
-        self._subject = rewritten
-        return change
+        self._subject = replace(self._subject, **changed)
+        return Modify(**changed)
 
     def _record(self, stage: Stage, decision: Decision) -> None:
         if self._observe:

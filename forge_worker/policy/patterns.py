@@ -1,0 +1,121 @@
+"""`security.guardrails`: deny patterns on RE2, which never backtracks."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any
+
+from forge_shared.approval_terms import HeldKind
+from forge_shared.audit.events import Auditor
+from forge_shared.config.security import DenyPattern, GuardrailsConfig, OutputPattern
+from forge_shared.config.settings import ConfigError
+from forge_shared.jsontext import to_json
+from forge_worker.policy.decisions import Allow, Decision, Deny, Modify
+from forge_worker.policy.stage import Stage
+from forge_worker.policy.subjects import Subject, ToolCall
+
+BLOCKED = "[BLOCKED BY POLICY]"
+
+_INLINE_CHARACTERS = 8192
+"""Longer text is searched in a thread: many matches could otherwise delay a lease's renewal."""
+
+_Judge = Callable[[Sequence[str]], Decision]
+
+
+def pattern_stages(config: GuardrailsConfig) -> list[Stage]:
+    stages = []
+
+    def first_match(
+        name: str, kind: HeldKind, rules: Sequence[DenyPattern], verdict: Callable[[str], Decision]
+    ) -> None:
+        compiled = [_compile(name, rule.pattern, any_case=kind != "tool_call") for rule in rules]
+
+        def judge(texts: Sequence[str]) -> Decision:
+            for rule, regex in zip(rules, compiled, strict=True):
+                if any(map(regex.search, texts)):
+                    return verdict(rule.message)
+            return Allow()
+
+        if rules:
+            stages.append(_stage(name, kind, judge))
+
+    first_match("deny_commands", "tool_call", config.deny_commands, _refusal("command"))
+    first_match("deny_prompts", "message", config.deny_prompts, _refusal("prompt"))
+    first_match("deny_responses", "reply", config.deny_responses, _replacement)
+    if config.deny_output:
+        stages.append(_stage("deny_output", "tool_output", _output_judge(config.deny_output)))
+    return stages
+
+
+def _refusal(what: str) -> Callable[[str], Decision]:
+    fallback = f"{what} blocked by skill guardrail"
+    return lambda message: Deny(f"skill guardrail: {message or fallback}")
+
+
+def _replacement(message: str) -> Decision:
+    return Modify(text=message or "response blocked by skill guardrail")
+
+
+def _output_judge(rules: Sequence[OutputPattern]) -> _Judge:
+    blocking = [_compile("deny_output", r.pattern) for r in rules if r.action == "block"]
+    redacting = [_compile("deny_output", r.pattern) for r in rules if r.action == "redact"]
+
+    def judge(texts: Sequence[str]) -> Decision:
+        (text,) = texts
+        if any(regex.search(text) for regex in blocking):
+            return Deny("tool output blocked by skill guardrail")
+        # All on the original: one pattern's mask must not hide the start of another's match.
+        spans = [found.span() for regex in redacting for found in regex.finditer(text) if found[0]]
+        return Modify(text=_masked(text, spans)) if spans else Allow()
+
+    return judge
+
+
+def _masked(text: str, spans: list[tuple[int, int]]) -> str:
+    pieces: list[str] = []
+    done = 0
+    for start, end in sorted(spans):
+        if start >= done:
+            pieces += text[done:start], BLOCKED
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
+
+
+def _stage(name: str, kind: HeldKind, judge: _Judge) -> Stage:
+    def check(subject: Subject, _audit: Auditor) -> Decision | Awaitable[Decision]:
+        texts = _command_texts(subject) if isinstance(subject, ToolCall) else [subject.text]
+        if sum(map(len, texts)) <= _INLINE_CHARACTERS:
+            return judge(texts)
+        return asyncio.to_thread(judge, texts)
+
+    return Stage(section="guardrails", name=name, kinds={kind}, check=check, guardrail=name)
+
+
+def _command_texts(call: ToolCall) -> list[str]:
+    args = call.args
+    if call.tool == "cli_execute":
+        line = " ".join(_strings([args.get("binary"), args.get("args")]))
+        return [line, *_strings(args.get("stdin"))]
+    # JSON escapes would hide a tab or a quote from the pattern, so it sees the values too.
+    values = list(_strings(args))
+    return ["\n".join([to_json(args), *values]), *values]
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _strings(child)
+    elif isinstance(value, str):
+        yield value
+
+
+def _compile(name: str, pattern: str, *, any_case: bool = False) -> Any:
+    import re2
+
+    options = re2.Options()
+    options.case_sensitive = not any_case
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        problem = f"security.guardrails.{name}: {pattern!r} is not an RE2 pattern: {error}"
+        raise ConfigError(problem) from None
