@@ -5,6 +5,9 @@ from typing import Annotated
 
 import typer
 
+from forge_cli.terminal import fail
+from forge_shared.jsontext import BadJson, JsonObject, parse_json
+
 DEFAULT_CONFIG = Path("forge.yaml")
 
 ConfigOption = Annotated[
@@ -27,3 +30,11 @@ AuthTokenOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+
+
+def parse_arguments(text: str) -> JsonObject:
+    """The value of an `--args` option."""
+    try:
+        return parse_json(text, JsonObject)
+    except BadJson as error:
+        fail(f"""--args must be a JSON object, such as '{{"amount": 5}}': {error}""")

@@ -1,0 +1,52 @@
+"""`forge demo`: its temporary folder, its processes, and their end."""
+
+import json
+import signal
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from forge_cli.terminal import fail, say, say_lines
+
+
+def demo() -> None:
+    """Watch a paused call outlive its worker. Needs no API key and no Redis."""
+    from forge_cli import demo_story
+    from forge_cli.embedded_redis import embedded_redis
+    from forge_cli.local_fleet import LocalFleet, MemberFailed
+    from forge_cli.services import stop_signals
+
+    for number in stop_signals():
+        signal.signal(number, _leave)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="forge-demo-")))
+        (folder / "forge.yaml").write_text(json.dumps(demo_story.CONFIG))
+        (folder / "demo_tools.py").write_text(demo_story.TOOLS)
+        server = stack.enter_context(embedded_redis(folder / ".forge" / "redis"))
+        fleet = stack.enter_context(LocalFleet(folder, server.url))
+        stack.callback(_ignore_signals)
+        store = "Redis" if server.durable else "an in-memory stand-in for Redis"
+        say(f"Starting 2 API nodes and 2 workers on {store}...", bold=True)
+        try:
+            fleet.start(apis=2, workers=2)
+            demo_story.tell(fleet, ask=sys.stdin.isatty() and sys.stdout.isatty())
+        except (MemberFailed, demo_story.ClaimFailed) as error:
+            for member in fleet.members:
+                say_lines(member.log()[-2000:], prefix=f"{member.name}: ", err=True)
+            fail(f"the demo failed: {str(error).splitlines()[0]}")
+    say()
+    say("Every process has stopped. To make your own agent: forge init, then forge run.")
+
+
+def _leave(number: int, frame: object) -> None:
+    _ignore_signals()
+    raise SystemExit(128 + number)
+
+
+def _ignore_signals() -> None:
+    """An impatient Ctrl-C must not cut the clean-up short."""
+    from forge_cli.services import stop_signals
+
+    for number in stop_signals():
+        signal.signal(number, signal.SIG_IGN)
