@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from forge_shared.config.settings import ConfigError
 from forge_shared.identity import GROUP_PREFIX
 from forge_shared.jsontext import JsonObject
 from forge_worker.policy.step_up import presented_acr
@@ -14,13 +13,10 @@ class Undecided(Exception):
 
 
 class Condition:
-    def __init__(self, source: str, path: str, groups: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, source: str, groups: Mapping[str, Sequence[str]]) -> None:
         import cel
 
-        try:
-            self._program = cel.compile(source)
-        except ValueError as error:
-            raise ConfigError(f"{path} is not a CEL expression: {error}") from None
+        self._program = cel.compile(source)
         self._groups = groups
 
     def holds(self, call: ToolCall) -> bool:

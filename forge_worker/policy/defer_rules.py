@@ -21,8 +21,7 @@ def defer_stages(security: SecurityConfig) -> list[Stage]:
 
 
 def _stage(name: str, rule: DeferRule, security: SecurityConfig) -> Stage:
-    path = f"security.defer.tools.{name}.when"
-    condition = Condition(rule.when, path, security.groups) if rule.when else None
+    condition = Condition(rule.when, security.groups) if rule.when else None
     escalate = None
     if later := rule.escalate:
         escalate = Escalate(after=later.after, to=later.to, approvers=later.approvers)

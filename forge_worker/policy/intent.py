@@ -59,8 +59,7 @@ def intent_stage(settings: Settings, tools: Mapping[str, Tool]) -> Stage:
 def _embedder(settings: Settings) -> Embedder:
     security, env = settings.config.security, settings.env
     config = security.intent_alignment
-    if config.provider is None:
-        raise ConfigError("security.intent_alignment.provider: set openai, gemini or ollama")
+    assert config.provider, "the loader requires one"
     prefix, hosted = config.provider.upper(), DEFAULT_URLS[config.provider]
     base_url = config.base_url or env.get(f"{prefix}_BASE_URL") or hosted
     key_name = config.api_key_env or f"{prefix}_API_KEY"

@@ -7,7 +7,6 @@ from typing import Any
 from forge_shared.approval_terms import HeldKind
 from forge_shared.audit.events import Auditor
 from forge_shared.config.security import DenyPattern, GuardrailsConfig, OutputPattern
-from forge_shared.config.settings import ConfigError
 from forge_shared.jsontext import to_json
 from forge_worker.policy.decisions import Allow, Decision, Deny, Modify
 from forge_worker.policy.stage import Stage
@@ -27,7 +26,7 @@ def pattern_stages(config: GuardrailsConfig) -> list[Stage]:
     def first_match(
         name: str, kind: HeldKind, rules: Sequence[DenyPattern], verdict: Callable[[str], Decision]
     ) -> None:
-        compiled = [_compile(name, rule.pattern, any_case=kind != "tool_call") for rule in rules]
+        compiled = [_compile(rule.pattern, any_case=kind != "tool_call") for rule in rules]
 
         def judge(texts: Sequence[str]) -> Decision:
             for rule, regex in zip(rules, compiled, strict=True):
@@ -56,8 +55,8 @@ def _replacement(message: str) -> Decision:
 
 
 def _output_judge(rules: Sequence[OutputPattern]) -> _Judge:
-    blocking = [_compile("deny_output", r.pattern) for r in rules if r.action == "block"]
-    redacting = [_compile("deny_output", r.pattern) for r in rules if r.action == "redact"]
+    blocking = [_compile(r.pattern) for r in rules if r.action == "block"]
+    redacting = [_compile(r.pattern) for r in rules if r.action == "redact"]
 
     def judge(texts: Sequence[str]) -> Decision:
         (text,) = texts
@@ -108,14 +107,10 @@ def _strings(value: object) -> Iterator[str]:
         yield value
 
 
-def _compile(name: str, pattern: str, *, any_case: bool = False) -> Any:
+def _compile(pattern: str, *, any_case: bool = False) -> Any:
     import re2
 
     options = re2.Options()
     options.case_sensitive = not any_case
     options.log_errors = False
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        problem = f"security.guardrails.{name}: {pattern!r} is not an RE2 pattern: {error}"
-        raise ConfigError(problem) from None
+    return re2.compile(pattern, options)
