@@ -156,7 +156,9 @@ class _Run(Generic[S]):
             except ToolError as error:
                 if isinstance(error, RefusedCall):
                     self._audit(error.event)
-                return Deny(f"{stage.label} rewrote the arguments to ones that fail: {error}")
+                # The tool's error may quote a redacted argument.
+                cause = "" if self._security.defer.redacted_names(subject.tool) else f": {error}"
+                return Deny(f"{stage.label} rewrote the arguments to ones that fail{cause}")
             # As JSON, because Python holds 1, 1.0 and True to be equal.
             is_same = to_json(changed["args"]) == to_json(subject.args)
         else:

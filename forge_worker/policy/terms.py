@@ -42,7 +42,7 @@ def terms_for(rule: str, defer: Defer, subject: Subject, config: DeferConfig) ->
         approvers=normalised(defer.approvers or config.default_approvers),
         quorum=defer.quorum,
         four_eyes=defer.four_eyes,
-        editable=defer.editable,
+        editable=defer.editable and isinstance(subject, ToolCall),
         redact=tuple(sorted(hidden)),
         on_reject=defer.on_reject,
         remind_after_ms=_ms(defer.remind_after) if defer.remind_after else 0,

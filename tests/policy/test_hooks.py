@@ -151,6 +151,21 @@ async def test_a_faulty_hook_denies_and_says_why(policy_for, answer, cause):
     assert "private" not in verdict.reason
 
 
+async def test_a_refused_rewrite_quotes_no_redacted_argument(policy_for):
+    policy = policy_for(
+        returning("Modify(args={'amount': 1, 'card': [subject.args['card']]})"),
+        rules={"refund": {"redact": ["card"]}},
+    )
+    verdict = await policy.evaluate(call(card="private"))
+    assert verdict == Denied("hook:hooks:hook rewrote the arguments to ones that fail")
+
+
+async def test_only_a_tool_call_is_editable(policy_for):
+    policy = policy_for(returning("Defer(editable=True)"))
+    editable = [(await policy.evaluate(subject)).terms[0].editable for subject in SUBJECTS]
+    assert editable == [kind == "tool_call" for kind in KINDS]
+
+
 async def test_a_slow_hook_denies(policy_for):
     source = "async def hook(call: ToolCall): await asyncio.Event().wait()"
     verdict = await policy_for(source, stage_timeout="20ms").evaluate(call())
