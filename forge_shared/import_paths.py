@@ -4,7 +4,7 @@ import importlib
 import sys
 from functools import reduce
 from importlib.machinery import PathFinder
-from importlib.util import module_from_spec
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -50,10 +50,12 @@ class _FolderImporter:
         known = set(sys.modules)
         # Checking a config must leave no __pycache__ beside it.
         dont_write, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+        sys.path.insert(0, str(root))
         try:
-            _load_from_folder(module_name.partition(".")[0], root)
+            _check_owner(module_name.partition(".")[0], root)
             return importlib.import_module(module_name)
         finally:
+            sys.path.remove(str(root))
             sys.dont_write_bytecode = dont_write
             self._own_modules.update(
                 name for name in set(sys.modules) - known if _lies_in(sys.modules[name], root)
@@ -68,26 +70,27 @@ class _FolderImporter:
             sys.path.remove(str(self._root))
         self._root, self._added_to_path = root, str(root) not in sys.path
         if self._added_to_path:
-            # Last, so that a stray file there cannot replace a library that Forge imports later.
+            # For imports inside functions. Last, so that no stray file replaces a library of ours.
             sys.path.append(str(root))
 
 
-def _load_from_folder(name: str, root: Path) -> None:
-    """Load the folder's own top-level module, if it has one, ahead of an installed namesake."""
-    spec = PathFinder.find_spec(name, [str(root)])
-    if spec is None or spec.loader is None:
+def _check_owner(name: str, root: Path) -> None:
+    """Refuse a top-level name that Python would take from somewhere other than the user means."""
+    own = PathFinder.find_spec(name, [str(root)])
+    if own and own.origin:
+        loaded = sys.modules.get(name)
+        if name in sys.stdlib_module_names or (loaded and not _lies_in(loaded, root)):
+            raise ImportError(f'the module name "{name}" is already taken; rename {own.origin}')
         return
-    loaded = sys.modules.get(name)
-    if loaded and _lies_in(loaded, root):
-        return
-    if loaded or name in sys.stdlib_module_names:
-        raise ImportError(f'the module name "{name}" is already taken; rename {spec.origin}')
-    sys.modules[name] = module = module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        sys.modules.pop(name, None)
-        raise
+    # Another agent's folder can be on the path, as the example is in a checkout of Forge.
+    other = find_spec(name)
+    if (
+        other
+        and other.has_location
+        and other.origin
+        and Path(other.origin).with_name("forge.yaml").exists()
+    ):
+        raise ModuleNotFoundError(name=name)
 
 
 def _lies_in(module: ModuleType, folder: Path) -> bool:

@@ -6,7 +6,6 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from forge_shared.audit.events import AuditEvent
 from forge_shared.config.schema import EgressConfig
-from forge_shared.config.settings import ConfigError
 
 Address = IPv4Address | IPv6Address
 
@@ -43,12 +42,7 @@ class EgressPolicy:
         implied = [domain for name in config.capabilities for domain in CAPABILITY_DOMAINS[name]]
         self._domains = {_canonical(domain) for domain in (*config.allowed_domains, *implied)}
         self._suffixes = tuple(domain[1:] for domain in self._domains if domain.startswith("*."))
-        try:
-            self._networks = [
-                ip_network(cidr.strip(), strict=False) for cidr in config.allowed_private_cidrs
-            ]
-        except ValueError as error:
-            raise ConfigError(f"egress.allowed_private_cidrs: {error}") from error
+        self._networks = [ip_network(cidr, strict=False) for cidr in config.allowed_private_cidrs]
 
     def check_host(self, host: str) -> None:
         """Refuse what can be refused without a look-up. `host` is ASCII, as it is in a request."""

@@ -2,14 +2,17 @@
 
 import asyncio
 import inspect
+import json
 import logging
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from forge_shared.audit.events import Auditor
 from forge_shared.config.durations import Duration, format_duration
 from forge_shared.config.schema import ToolConfig
-from forge_shared.jsontext import JsonObject, to_json
+from forge_shared.jsontext import JsonObject
 from forge_worker.tools.base import ToolContext, ToolError, ToolSpec
 from forge_worker.tools.signature import ToolSignature
 from forge_worker.user_code import call_user_code
@@ -58,8 +61,12 @@ class PythonTool:
 
 
 def _as_text(result: object) -> str:
+    if isinstance(result, str):
+        return result
     try:
-        return result if isinstance(result, str) else to_json(result)
+        # msgspec's encoder refuses lone surrogates, which file names can hold.
+        plain = msgspec.to_builtins(result, str_keys=True)
+        return json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
     except Exception as error:
         # The wording matters: a model that reads only "failed" would repeat the effect.
         raise ToolError(f"the function finished, but its result is not JSON: {error}") from error

@@ -4,6 +4,7 @@ from forge_shared.config.schema import ToolConfig
 from forge_shared.config.settings import ConfigError, Settings
 from forge_shared.import_paths import import_object
 from forge_worker.tools.base import Tool
+from forge_worker.tools.cli_execute import CliExecute
 from forge_worker.tools.environment import user_environment
 from forge_worker.tools.http_request import HttpRequest
 from forge_worker.tools.python_tool import PythonTool
@@ -28,6 +29,8 @@ def load_tools(settings: Settings) -> dict[str, Tool]:
 def _load(config: ToolConfig, settings: Settings) -> Tool:
     if config.python:
         return _load_function(config, settings)
+    if config.name == "cli_execute":
+        return CliExecute(config, settings)
     if config.name == "http_request":
         return HttpRequest(config, settings.config.egress)
     raise ConfigError('it is not built in; name its function with python: "module:function"')
