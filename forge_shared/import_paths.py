@@ -40,7 +40,7 @@ class _FolderImporter:
 
     def __init__(self) -> None:
         self._root: Path | None = None
-        self._added_to_path = False
+        self._added_to_path: set[str] = set()
         self._own_modules: set[str] = set()
 
     def load(self, module_name: str, root: Path) -> ModuleType:
@@ -66,12 +66,12 @@ class _FolderImporter:
             if name.partition(".")[0] in self._own_modules:
                 del sys.modules[name]
         self._own_modules.clear()
-        if self._added_to_path and str(self._root) in sys.path:
-            sys.path.remove(str(self._root))
-        self._root, self._added_to_path = root, str(root) not in sys.path
-        if self._added_to_path:
+        sys.path[:] = [entry for entry in sys.path if entry not in self._added_to_path]
+        self._root = root
+        if str(root) not in sys.path:
             # For imports inside functions. Last, so that no stray file replaces a library of ours.
             sys.path.append(str(root))
+            self._added_to_path.add(str(root))
 
 
 def _check_owner(name: str, root: Path) -> None:

@@ -75,6 +75,10 @@ class PathGuard:
         elif text.startswith("~"):
             paths.add(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for unknown users)
         paths |= {os.path.normpath(path) for path in paths}
+        # The kernel refuses a longer path, but making it absolute may shorten it.
+        paths |= {
+            os.path.normpath(Path(self._workspace, path)) for path in paths if len(path) > PATH_MAX
+        }
         return {path for path in paths if len(path) <= PATH_MAX}
 
     def _is_protected(self, place: str) -> bool:

@@ -113,6 +113,7 @@ def linked_root(root, tmp_path):
         *("@../.env", "-d@../.env", "f=@../.env;type=a", "f=<../.env", "a,../.env"),
         *("{root}:/mnt", "fileb://../.env", "./" * 3000 + "../.env", "../workspace-2"),
         *("{root}/..", "/", "--directory=/", "{root}/../vault/env", "{root}/../vault"),
+        "../" * 2000 + "{root}/.env",
         *("~", "~/.ssh/id_rsa", "{root}/../home/.aws", "{root}/../AGENT/.env"),
         *("/proc", "/proc/1", "/proc/1/environ", "/proc/self/environ", "/proc/1/task/1/environ"),
         *("/proc/1/root/etc", "/proc/1/cmdline", "here/x", "/dev/fd/../environ"),
