@@ -215,8 +215,6 @@ def _text(value: Any) -> str:
         raise _BadValue("has no value; give one (in quotes, if it starts with #)")
     if not isinstance(value, str):
         raise _BadValue("must be text; put it in quotes")
-    if any(char == "\0" or "\ud800" <= char <= "\udfff" for char in value):
-        raise _BadValue("holds a NUL or half of a surrogate pair; write the character itself")
     return value
 
 

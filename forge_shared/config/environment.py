@@ -80,6 +80,6 @@ def _rate_limit(
                 value = msgspec.convert(text, field.type, strict=False)
             except msgspec.ValidationError:
                 kind = "a whole number" if field.name.endswith("burst") else "a number"
-                findings.error(f"{name}: must be {kind} of at least 0, not {quoted(text)}")
+                findings.error(f"{name}: must be {kind} from 0 to 1,000,000, not {quoted(text)}")
         values[field.name] = value or field.default
     return RateLimitConfig(**values) if configured else None

@@ -13,6 +13,7 @@ from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.tokens import TagToken
 
 from forge_shared.config.findings import Findings, quoted
 from forge_shared.config.settings import ConfigError
@@ -29,8 +30,13 @@ _YAML_HINTS = {
     "'\\t'": "indent with spaces, not tabs",
     "alias": 'put a value that starts with * in quotes, such as "*"',
     "alphabetic or numeric": 'put a value that starts with * or & in quotes, such as "*"',
+    "'`'": "remove the Markdown fence around the file",
+    "tag": "put a value that starts with ! in quotes",
+    "expected <block end>": "check the indentation, and put the whole of a value that starts "
+    "with a bracket or a quote in single quotes",
     "escape": "put a value that holds a backslash in single quotes",
 }
+_NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 
@@ -58,21 +64,22 @@ def read_yaml(path: Path) -> dict[Any, Any]:
         if not isinstance(root, MappingNode):
             raise ValueError("expected `key: value` lines, starting with agent_id and version")
         _check_tree(root)
+        if b"!" in content:
+            _refuse_tags(content)
         data = yaml.constructor.construct_document(root)
     except MaxDepthExceededError:
         raise ConfigError(f"{path.name}: {_TOO_DEEP}") from None
     except MarkedYAMLError as error:
-        raise ConfigError(f"{path.name}: {_describe(error)}") from None
+        raise ConfigError(f"{path.name}: {_describe(error)}{_pasted_space(content)}") from None
     except ReaderError as error:
         raise ConfigError(
             f"{path.name}: unreadable character at position {error.position}; "
             "save the file as UTF-8 text"
         ) from None
-    # The YAML library raises the last three for a value that does not fit its `!!tag`,
-    # and for an unknown %YAML version.
-    except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
+    # The YAML library raises AssertionError for an unknown %YAML version.
+    except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         raise ConfigError(f"{path.name}: {error}") from None
-    return dict.fromkeys(data) if isinstance(data, set) else dict(data)
+    return dict(data)
 
 
 def _describe(error: MarkedYAMLError) -> str:
@@ -82,9 +89,15 @@ def _describe(error: MarkedYAMLError) -> str:
     return f"line {mark.line + 1}, column {mark.column + 1}: {cause}{hint}"
 
 
+def _pasted_space(content: bytes) -> str:
+    before, found, _ = content.partition("\N{NO-BREAK SPACE}".encode())
+    line = before.count(b"\n") + 1
+    return f" (line {line} holds a no-break space; retype it as a plain one)" if found else ""
+
+
 def _check_tree(root: Node) -> None:
     """Walk the document as its aliases expand it, before anything is built from it."""
-    waiting, seen = [(root, 1)], 0
+    waiting, seen, characters = [(root, 1)], 0, 0
     while waiting:
         node, depth = waiting.pop()
         if depth > MAX_DEPTH:
@@ -92,13 +105,25 @@ def _check_tree(root: Node) -> None:
         children: list[Node] = []
         if isinstance(node, MappingNode):
             _check_keys(node)
-            children = [value for _, value in node.value]
+            children = [child for pair in node.value for child in pair]
         elif isinstance(node, SequenceNode):
             children = node.value
+        elif _NOT_TEXT.search(node.value):
+            line = node.start_mark.line + 1
+            raise ValueError(f"line {line}: a \\0 or \\u escape is not a character; write it as is")
         seen += len(children)
-        if seen > MAX_VALUES:
-            raise ValueError(f"more than {MAX_VALUES:,} values once its aliases are expanded")
+        characters += 0 if children else len(node.value)
+        if seen > MAX_VALUES or characters > 4 * MAX_FILE_BYTES:
+            raise ValueError(f"more than {MAX_VALUES:,} values or 4 MiB once aliases are expanded")
         waiting.extend((child, depth + 1) for child in children)
+
+
+def _refuse_tags(content: bytes) -> None:
+    # YAML reads the `!` of `when: ! args.safe` as a tag and drops it, which inverts the rule.
+    for token in YAML(typ="safe", pure=True).scan(content):
+        if isinstance(token, TagToken):
+            line = token.start_mark.line + 1
+            raise ValueError(f"line {line}: put a value that starts with ! in quotes")
 
 
 def _check_keys(mapping: MappingNode) -> None:

@@ -1,6 +1,7 @@
 """Checks of the `security` block: no rule may miss its tool, or be impossible to meet."""
 
 import re
+import unicodedata
 from fnmatch import fnmatchcase
 
 from forge_shared.config import go_forge
@@ -19,6 +20,7 @@ from forge_shared.config.security import (
 IMPORT_PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*(?<!\.py):[^\W\d]\w*(\.[^\W\d]\w*)*")
 MAX_CONDITION_LENGTH = 2000
 _CHANNEL_TARGET = re.compile(r"channel:[a-z][a-z0-9_-]*:\S(.*\S)?")
+_LOOK_ALIKE = re.compile(r"[\u00a0\u200b\u2013\u2014\u2018\u2019\u201c\u201d]")
 _CONDITION_NAMES = ("tool", "args", "caller")
 _CEL_TYPES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint")
 
@@ -53,6 +55,16 @@ def check_guardrails(guardrails: GuardrailsConfig, findings: Findings) -> None:
         for rule in rules:
             if problem := _pattern_problem(rule.pattern):
                 findings.error(f"security.guardrails.{key}: {quoted(rule.pattern)} {problem}")
+            _check_pasted(rule.pattern, f"security.guardrails.{key}", findings)
+
+
+def _check_pasted(text: str, path: str, findings: Findings) -> None:
+    """Web pages and word processors swap in look-alikes, and then a rule matches nothing."""
+    if found := _LOOK_ALIKE.search(text):
+        findings.warn(
+            f"{path}: {quoted(text)} holds a {unicodedata.name(found[0]).lower()}, "
+            "which matches only itself; retype it if it was pasted"
+        )
 
 
 def _pattern_problem(pattern: str) -> str:
@@ -158,6 +170,7 @@ def _check_condition(source: str, path: str, findings: Findings) -> None:
         reason = str(error).partition("ERROR: <input>:")[2].partition("\n")[0] or str(error)
         findings.error(f"{path}: is not a CEL expression: {reason}")
         return
+    _check_pasted(source, path, findings)
     # Macros such as `exists(item, ...)` bind names of their own.
     bound = re.findall(r"\(\s*(\w+)\s*,", source)
     for name in sorted(set(program.variables()) - {*_CONDITION_NAMES, *_CEL_TYPES, *bound}):

@@ -10,7 +10,8 @@ from forge_shared.config.section import Count, Positive, Section
 from forge_shared.config.security import SecurityConfig
 
 Provider = Literal["openai", "anthropic", "gemini", "ollama"]
-Rate = Annotated[float, Meta(ge=0)]
+Rate = Annotated[float, Meta(ge=0, le=1_000_000)]
+Burst = Annotated[int, Meta(ge=0, le=1_000_000)]
 
 
 class FallbackConfig(Section, frozen=True):
@@ -62,9 +63,9 @@ class EgressConfig(Section, frozen=True):
 
 class RateLimitConfig(Section, frozen=True):
     read_rps: Rate = 1
-    read_burst: Count = 10
+    read_burst: Burst = 10
     write_rps: Rate = 1
-    write_burst: Count = 20
+    write_burst: Burst = 20
 
 
 class ServerConfig(Section, frozen=True):
