@@ -1,5 +1,6 @@
 """What policy demands of a decision: who must be asked, where, and by when."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -34,3 +35,9 @@ class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True):
     on_reject: OnReject = "fail"
     remind_after_ms: int = 0
     escalate: Escalation | None = None
+
+
+def adapter_of(target: str) -> str | None:
+    """The adapter in `channel:<adapter>:<where>`. Any other target is only a label."""
+    found = re.fullmatch(r"channel:([a-z0-9_-]+):.+", target.strip(), re.IGNORECASE)
+    return found[1].lower() if found else None

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 GROUP_PREFIX = "group:"
 
@@ -35,9 +36,22 @@ class Identity(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return not self.is_runtime and bool(self.email or self.user_id)
 
     @property
+    def is_verified(self) -> bool:
+        """Whether this is someone in particular, who proved it."""
+        return self.is_known and not self.asserted
+
+    @property
     def key(self) -> str:
         """What owns a task and what a quorum counts: one value for one person on every door."""
         return self.email or f"{self.provider}/{self.user_id}"
+
+    @property
+    def display_name(self) -> str:
+        return self.email or self.user_id or self.provider
+
+    def without_claims(self) -> "Identity":
+        """All that a vote or a deferral needs. An unverified email stays, for four eyes."""
+        return replace(self, claims={k: v for k, v in self.claims.items() if k == "email"})
 
     def principals(self, groups: Mapping[str, Sequence[str]]) -> frozenset[str]:
         """Every entry of an `approvers` or `operators` list that would name this identity."""

@@ -33,6 +33,15 @@ def to_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def same_json(left: object, right: object) -> bool:
+    """Python holds True equal to 1; as arguments they differ. 1 and 1.0 do not."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same_json(left[k], right[k]) for k in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same_json, left, right))
+    return left == right and isinstance(left, bool) == isinstance(right, bool)
+
+
 def _nests_too_deeply(value: object) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH):

@@ -28,11 +28,22 @@ class ToolRequest(Struct, frozen=True):
     """As the model wrote them, which need not be valid JSON."""
 
 
+class Usage(Struct, frozen=True):
+    """What one or more model calls cost, and which model answered last."""
+
+    provider: str
+    model: str
+    input_tokens: int
+    output_tokens: int
+    calls: int = 1
+
+
 class ModelReply(Struct, frozen=True, omit_defaults=True, tag="model"):
     text: str = ""
     calls: tuple[ToolRequest, ...] = ()
     provider_data: dict[str, Any] = {}
     """What a provider needs to see again, such as signed reasoning, under the provider's name."""
+    usage: Usage | None = None
 
 
 class ToolResult(Struct, frozen=True, omit_defaults=True, tag="result"):
@@ -42,7 +53,7 @@ class ToolResult(Struct, frozen=True, omit_defaults=True, tag="result"):
 
 
 class Interrupted(Struct, frozen=True, tag="interrupted"):
-    """The turn was cancelled."""
+    """The turn was cut short, so calls may be left without a result."""
 
     tool_started: bool
 

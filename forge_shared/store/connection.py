@@ -1,6 +1,7 @@
 """A process's way to Redis: a bounded pool, safe retries and one kind of error."""
 
 import asyncio
+import copy
 import itertools
 import secrets
 from collections.abc import Awaitable, Callable
@@ -59,6 +60,13 @@ class Connection:
                 "rediss://... for TLS, or unix:///path/to/socket"
             ) from None
         self.redis: Redis = Redis.from_pool(pool)
+        self._execute: Callable[..., Awaitable[Any]] = self.redis.execute_command
+
+    def impatient(self) -> "Connection":
+        """The same connection, for calls that should report an outage rather than outwait it."""
+        twin = copy.copy(self)
+        twin._patience_s = 0
+        return twin
 
     async def script(self, name: str, /, **arguments: object) -> Any:
         """Run `lua/<name>.lua`, which reads the arguments that are not None from `arg`."""
@@ -72,6 +80,10 @@ class Connection:
             )
         finally:
             self._idle_slots.append(slot)
+
+    async def command(self, *words: str | float) -> Any:
+        """Run one plain command, which must be safe to repeat."""
+        return await self.attempt(lambda _: self._execute(*words))
 
     async def attempt(self, operation: Callable[[Redis], Awaitable[T]]) -> T:
         """Run plain commands, which must be safe to repeat."""
@@ -93,11 +105,10 @@ class Connection:
         await self.redis.aclose()
 
     async def _evaluate(self, script: Script, *argv: str | bytes | int) -> Any:
-        execute: Callable[..., Awaitable[Any]] = self.redis.execute_command
         try:
-            return await execute("EVALSHA", script.sha, 0, *argv)
+            return await self._execute("EVALSHA", script.sha, 0, *argv)
         except exceptions.NoScriptError:
-            return await execute("EVAL", script.source, 0, *argv)
+            return await self._execute("EVAL", script.source, 0, *argv)
 
 
 def is_passing_fault(error: BaseException) -> bool:

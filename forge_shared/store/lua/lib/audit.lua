@@ -2,7 +2,7 @@
 
 -- `event` is an AuditEvent as JSON. The optional `fields`, a JSON object, joins the event's own.
 -- With a task, the event takes the ids of the request that began the turn, and its next number.
-local function audit(event, task, fields)
+local function audit(event, task, fields, duration_ms)
   local entry = { 'event', event, 'at', digits(now) }
   local function add(name, value)
     if value then
@@ -15,7 +15,11 @@ local function audit(event, task, fields)
     add('task_id', task.id)
     add('correlation_id', task.correlation_id)
     add('seq', digits(write('HINCRBY', key.task(task.id), 'audit_seq', 1)))
-    add('top', task.audit_top)
+    local top = task.audit_top
+    if duration_ms then
+      top = '{"duration_ms":' .. digits(duration_ms) .. (top and ',' .. top:sub(2) or '}')
+    end
+    add('top', top)
   end
   write('XADD', key.audit_raw, '*', unpack(entry))
 end

@@ -1,0 +1,194 @@
+"""The one decision path. Whatever carries a decision, this is where it is authorised."""
+
+from dataclasses import dataclass
+from typing import Literal, assert_never
+
+import msgspec
+
+from forge_api.errors import ApiError, key_reused
+from forge_api.node import Node
+from forge_shared.approvers import Electorate, Ineligible
+from forge_shared.audit.events import AuditEvent
+from forge_shared.deferrals import Ballot, Deferral, DeferralStatus
+from forge_shared.identity import Identity
+from forge_shared.jsontext import JsonObject, same_json, to_json
+from forge_shared.redaction import unredact
+from forge_shared.store.deferrals import DecideOutcome, Recorded, TooLate
+from forge_shared.store.transitions import Idempotency, KeyReused, NotFound
+
+MAX_NOTE_LENGTH = 4096
+HINTS: dict[Ineligible, str] = {
+    "unauthorized_approver": "decide as someone on this deferral's approver list; with the runtime "
+    "token, send approver_email; with no list, only an operator may decide",
+    "unverified_approver": "this rule counts only people who have signed in themselves",
+    "own_request": "this rule needs someone other than the requester to approve",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decider:
+    identity: Identity
+    name: str
+    via: str
+    trusted: bool
+    """An operator, or someone in the chat that was asked. With no allowlist, they may decide."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    task_id: str
+    deferral_id: str | None
+    verdict: Literal["approve", "reject"]
+    note: str = ""
+    args: JsonObject | None = None
+    """To approve the call with these arguments in place of its own."""
+    idempotency_key: str | None = None
+
+
+async def decide(node: Node, decider: Decider, decision: Decision) -> Recorded:
+    """Record a vote, or raise the ApiError that says why not."""
+    _check_form(node, decision)
+    idempotency = Idempotency.of(
+        decision.idempotency_key,
+        scope=["decide", decider.identity.key, decision.task_id],
+        request=decision,
+    )
+    # Before anything else: by now the task may be waiting on a later call.
+    if idempotency and (first := await node.deferrals.earlier_answer(idempotency)) != NotFound():
+        return _recorded(first, decision)
+
+    deferral, owner = await _find(node, decision)
+    _authorise(node, decider, decision, deferral, owner)
+    edit = ""
+    if deferral.status == "pending":
+        _check_named(deferral, decision)
+        edit = "" if decision.args is None else _edit(decision.args, deferral)
+    ballot = Ballot(
+        decision="edit" if edit else decision.verdict,
+        voter=decider.identity.without_claims(),
+        approver=decider.name,
+        via=decider.via,
+        note=decision.note,
+        edited_args=edit,
+    )
+    return _recorded(await node.deferrals.decide(deferral.id, ballot, idempotency), decision)
+
+
+def may_review(node: Node, identity: Identity, deferral: Deferral) -> bool:
+    """Whether the identity may read a deferral as one of its approvers."""
+    electorate = Electorate.of(deferral, node.config.security.groups)
+    if electorate.terms.four_eyes and electorate.may_be_requester(identity):
+        return False
+    return node.is_operator(identity) or electorate.lists(identity)
+
+
+def _check_form(node: Node, decision: Decision) -> None:
+    if len(decision.note) > MAX_NOTE_LENGTH:
+        raise _invalid(f"the note is longer than {MAX_NOTE_LENGTH} characters")
+    if decision.args is not None and decision.verdict != "approve":
+        raise _invalid("args can only come with an approval")
+    if decision.deferral_id is None and node.config.security.defer.require_deferral_id:
+        message = "deferral_id is required, since security.defer.require_deferral_id is set"
+        raise ApiError(400, message, code="deferral_id_required")
+
+
+async def _find(node: Node, decision: Decision) -> tuple[Deferral, str]:
+    """The named deferral if it is this task's, else the task's latest; and the task's owner."""
+    task = await node.tasks.read(decision.task_id, since=None)
+    if task is None or task.deferral is None:
+        raise _none_pending()
+    if decision.deferral_id not in (None, task.deferral.id):
+        named = await node.deferrals.read(decision.deferral_id or "")
+        if named and named.task_id == task.id:
+            return named, task.owner
+    return task.deferral, task.owner
+
+
+def _authorise(
+    node: Node, decider: Decider, decision: Decision, deferral: Deferral, owner: str
+) -> None:
+    electorate = Electorate.of(deferral, node.config.security.groups)
+    voter = decider.identity
+    reason = electorate.refusal(
+        voter, approving=decision.verdict == "approve", trusted=decider.trusted
+    )
+    if reason is None:
+        return
+    fields = {
+        "tool": deferral.held.tool,
+        "decision": "denied",
+        "reason": reason,
+        "authorized": False,
+        "approver": decider.name,
+        "approver_email": voter.email,
+        "approver_verified": voter.is_verified,
+        "via": decider.via,
+        "deferral_id": deferral.id,
+        "args_digest": deferral.held.digest,
+    }
+    node.audit.record(AuditEvent("task_deferred_decision", fields, {"task_id": deferral.task_id}))
+    if not (decider.trusted or voter.key == owner or electorate.lists(voter)):
+        raise _none_pending()
+    message = "approver not authorized to resolve this deferral"
+    raise ApiError(403, message, code=reason, details={"hint": HINTS[reason]})
+
+
+def _check_named(pending: Deferral, decision: Decision) -> None:
+    if decision.deferral_id is None and (pending.held.edited or pending.held.outcome_unknown):
+        why = "was edited" if pending.held.edited else "may already have run"
+        message = f"the pending call {why}; look at it again and send its deferral_id"
+        raise ApiError(409, message, code="deferral_id_required")
+    if decision.deferral_id not in (None, pending.id):
+        message = "deferral_id is not this task's pending deferral; look at the task again"
+        raise ApiError(409, message, code="not_the_pending_deferral")
+
+
+def _edit(args: JsonObject, deferral: Deferral) -> str:
+    """The new arguments as JSON, or nothing if they are the same as the held ones."""
+    held = deferral.held
+    original = msgspec.json.decode(held.args)
+    edited = unredact(args, original) if held.terms.redact else args
+    if same_json(edited, original):
+        return ""
+    if held.input_schema is None:
+        message = "this call's arguments cannot be edited; approve it as it is, or reject it"
+        raise ApiError(400, message, code="not_editable")
+
+    from jsonschema import Draft202012Validator, exceptions  # Slow to import, and rarely needed.
+
+    if error := exceptions.best_match(Draft202012Validator(held.input_schema).iter_errors(edited)):
+        # The library's message quotes the value, which may be a redacted one.
+        cause = f"fails `{error.validator}`" if held.terms.redact else error.message[:200]
+        raise ApiError(400, f"invalid args at {error.json_path}: {cause}", code="invalid_args")
+    return to_json(edited)
+
+
+def _recorded(outcome: DecideOutcome, decision: Decision) -> Recorded:
+    match outcome:
+        case Recorded():
+            return outcome
+        case TooLate(status="expired" | "canceled" as status):
+            raise _none_pending(status)
+        case TooLate(status, approver):
+            raise ApiError(
+                409,
+                f"defer: no pending deferral for task {to_json(decision.task_id)}",
+                code="already_decided",
+                details={"status": status, "approver": approver},
+            )
+        case KeyReused():
+            raise key_reused()
+        case NotFound():
+            raise _none_pending()
+        case _:
+            assert_never(outcome)
+
+
+def _none_pending(status: DeferralStatus | None = None) -> ApiError:
+    code = f"deferral_{status}" if status else "no_pending_deferral"
+    details = {"status": status} if status else None
+    return ApiError(404, "no pending deferral for task", code=code, details=details)
+
+
+def _invalid(cause: str) -> ApiError:
+    return ApiError(400, f"invalid body: {cause}", code="invalid_body")

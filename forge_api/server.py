@@ -1,0 +1,143 @@
+"""An API node's process, from start-up to a clean stop."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+import uvicorn
+
+from forge_api.app import build_app
+from forge_api.auth.authenticator import Authenticator
+from forge_api.browser_guards import is_loopback
+from forge_api.node import Node
+from forge_shared.config.checks import api_warnings
+from forge_shared.config.settings import ConfigError, Settings
+from forge_shared.lifecycle import running, unless_stopped
+from forge_shared.store import audit_log
+from forge_shared.store.connection import Connection, StoreUnavailable
+from forge_shared.store.server import check_server, memory_is_low
+
+log = logging.getLogger(__name__)
+
+LOAD_CHECK_S = 1.0
+FIRST_CONTACT_S = 3.0
+SHUTDOWN_GRACE_S = 5
+# Longer than the 60 s for which nginx and most load balancers keep an idle connection.
+KEEP_ALIVE_S = 75
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApiOptions:
+    redis_url: str = field(repr=False)
+    host: str = "127.0.0.1"
+    port: int = 8080
+    runtime_token: str | None = field(default=None, repr=False)
+    no_auth: bool = False
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals belong to whoever owns the process, which may also hold a worker."""
+        yield
+
+
+async def serve_api(
+    settings: Settings, options: ApiOptions, stop: asyncio.Event, on_ready: Callable[[str], None]
+) -> None:
+    """Serve until `stop` is set. `on_ready` gets the node's URL."""
+    if options.no_auth and not is_loopback(options.host):
+        raise ConfigError(
+            f"--no-auth lets anyone approve anything, so it is refused on {options.host}; "
+            "use --host 127.0.0.1, or a token"
+        )
+    authenticator = Authenticator(
+        settings, runtime_token=options.runtime_token, no_auth=options.no_auth
+    )
+    node = Node(settings, Connection(options.redis_url, settings.config.agent_id), authenticator)
+    for warning in api_warnings(settings, adapters=(), no_auth=options.no_auth):
+        log.warning("%s", warning)
+    try:
+        with _listen(options.host, options.port) as listener:
+            node.local_url = _url_of(listener)
+            async with running(node.doorbell.run(), _watch_store(node)):
+                await _serve(node, listener, options, stop, on_ready)
+            await node.audit.drain()
+    finally:
+        await authenticator.close()
+        await node.connection.close()
+
+
+async def _serve(
+    node: Node,
+    listener: socket.socket,
+    options: ApiOptions,
+    stop: asyncio.Event,
+    on_ready: Callable[[str], None],
+) -> None:
+    server = _Server(
+        uvicorn.Config(
+            build_app(node, no_auth=options.no_auth),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_keep_alive=KEEP_ALIVE_S,
+            timeout_graceful_shutdown=SHUTDOWN_GRACE_S,
+        )
+    )
+
+    async def stop_when_asked() -> None:
+        await stop.wait()
+        # Waiting clients get what is known now and go on with another node.
+        node.stopping = server.should_exit = True
+        node.doorbell.ring_all()
+
+    # A node whose Redis is down serves anyway, so that callers get 503 and probes an answer.
+    with suppress(TimeoutError):
+        await unless_stopped(asyncio.wait_for(node.checked.wait(), FIRST_CONTACT_S), stop)
+    on_ready(node.local_url)
+    async with running(stop_when_asked()):
+        await server.serve([listener])
+
+
+async def _watch_store(node: Node) -> None:
+    await check_server(node.connection)
+    await node.doorbell.connected.wait()
+    node.checked.set()
+    async with running(node.audit.run()):
+        while True:
+            with suppress(StoreUnavailable):
+                await _measure_load(node)
+            await asyncio.sleep(LOAD_CHECK_S)
+
+
+async def _measure_load(node: Node) -> None:
+    if await memory_is_low(node.connection):
+        node.overload = "memory_low"
+    elif await audit_log.backlog(node.connection) > node.config.retention.max_audit_lines:
+        node.overload = "audit_backlog"
+    else:
+        node.overload = None
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise ConfigError(
+            f"cannot listen on {host} port {port}: {error}; choose another --host or --port"
+        ) from None
+
+
+def _url_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

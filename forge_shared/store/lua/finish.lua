@@ -1,0 +1,15 @@
+-- Ends a turn as completed or failed.
+-- arg: state, detail, closing_events.
+-- Replies: finished; stale.
+--#include holder
+
+return once(function()
+  local task = held_task()
+  if not task then return { 'stale' } end
+  save_changes(task)
+  local deferral = pending_deferral(task)
+  if deferral then settle(task, deferral, 'canceled') end
+  if task.waits or task.started then close_step(task, task.started and 'unknown' or 'not_run') end
+  end_turn(task, arg.state, arg.detail, arg.closing_events)
+  return { 'finished' }
+end)

@@ -1,0 +1,143 @@
+-- A deferral's life: votes, timers, settling, and the end of the step that it belongs to.
+--#include tasks
+
+local function load_deferral(id)
+  local deferral = read_hash(key.deferral(id))
+  deferral.id = id
+  return deferral.status and deferral or nil
+end
+
+local function pending_deferral(task)
+  local deferral = task.deferral_id and load_deferral(task.deferral_id)
+  return deferral and deferral.status == 'pending' and deferral or nil
+end
+
+-- Emails and groups, which the store itself wrote as a JSON list.
+local function principals(list)
+  return list and cjson.decode(list) or {}
+end
+
+local function each_approver(deferral, action)
+  for _, principal in ipairs(principals(deferral.approvers)) do action(principal) end
+  if deferral.escalated then
+    for _, principal in ipairs(principals(deferral.escalate_approvers)) do action(principal) end
+  end
+end
+
+local function list_for_approvers(deferral)
+  each_approver(deferral, function(principal)
+    write('ZADD', key.awaiting(principal), deferral.deadline, deferral.id)
+  end)
+end
+
+local function audit_deferral(event, task, deferral, fields)
+  fields.tool, fields.kind = deferral.tool, deferral.kind
+  fields.deferral_id, fields.args_digest = deferral.id, deferral.digest
+  audit(event, task, cjson.encode(fields))
+end
+
+local function waited(deferral)
+  return math.min(now, tonumber(deferral.deadline)) - tonumber(deferral.created_at)
+end
+
+local function settle(task, deferral, status, approver)
+  deferral.status = status
+  write('HSET', key.deferral(deferral.id),
+    'status', status, 'approver', approver or '', 'settled_at', digits(now))
+  write('ZREM', key.pending, deferral.id)
+  retain(key.settled, deferral.id)
+  each_approver(deferral, function(principal)
+    write('ZREM', key.awaiting(principal), deferral.id)
+    retain(key.concerned(principal), deferral.id)
+  end)
+  notify(deferral.channels, 'settled', task, deferral.id)
+  if status ~= 'canceled' then move(task, 'working') end
+end
+
+-- `vote`: person, decision, approver, ballot (JSON) and event (an audit event). Returns how many
+-- people have approved. While a deferral is pending, every stored vote is an approval.
+local function cast_vote(task, deferral, vote)
+  local votes = key.votes(deferral.id)
+  local approving = vote.decision == 'approve'
+  local repeated = call('HEXISTS', votes, vote.person) == 1
+  local others = call('HLEN', votes) - (repeated and 1 or 0)
+  local count = approving and others + 1 or others
+  if approving and repeated then return count end
+
+  write('HSET', votes, vote.person, '{"at":' .. digits(now) .. ',"ballot":' .. vote.ballot .. '}')
+  local quorum = tonumber(deferral.quorum)
+  audit_deferral(vote.event, task, deferral,
+    { wait_ms = waited(deferral), votes = count, quorum = quorum })
+  if not approving then
+    settle(task, deferral, vote.decision == 'edit' and 'superseded' or 'rejected', vote.approver)
+  elseif count >= quorum then
+    settle(task, deferral, 'approved', vote.approver)
+  else
+    notify(deferral.channels, 'voted', task, deferral.id)
+    add_update(task, nil, deferral.id)
+  end
+  return count
+end
+
+local function is_due(at)
+  return at ~= nil and tonumber(at) <= now
+end
+
+-- Acts on each of a pending deferral's timers that has passed. Every script that is about to rely
+-- on "pending" calls this first, so the deadline holds while no worker is alive.
+local function run_timers(task, deferral)
+  local hash = key.deferral(deferral.id)
+  if is_due(deferral.deadline) then
+    audit_deferral('{"event":"task_deferred_timeout"}', task, deferral,
+      { wait_ms = waited(deferral), timeout_ms = waited(deferral) })
+    return settle(task, deferral, 'expired')
+  end
+  if is_due(deferral.remind_at) then
+    deferral.remind_at = nil
+    write('HDEL', hash, 'remind_at')
+    audit_deferral('{"event":"task_deferred_reminder"}', task, deferral,
+      { wait_ms = waited(deferral) })
+    notify(deferral.channels, 'reminded', task, deferral.id)
+  end
+  if not deferral.escalated and is_due(deferral.escalate_at) then
+    deferral.escalated = '1'
+    deferral.channels = deferral.escalate_channels or deferral.channels
+    write('HSET', hash, 'escalated', '1', 'channels', deferral.channels or '')
+    list_for_approvers(deferral)
+    audit_deferral('{"event":"task_deferred_escalated"}', task, deferral,
+      { wait_ms = waited(deferral), to = deferral.escalate_to or '' })
+    notify(deferral.channels, 'escalated', task, deferral.id)
+  end
+end
+
+local function next_timer(deferral)
+  local at = tonumber(deferral.deadline)
+  if deferral.remind_at then at = math.min(at, tonumber(deferral.remind_at)) end
+  if deferral.escalate_at and not deferral.escalated then
+    at = math.min(at, tonumber(deferral.escalate_at))
+  end
+  return at
+end
+
+-- A parked task is one job, scored at its next timer, and costs nothing else.
+local function park(task, deferral)
+  drop_holder(task)
+  schedule(task.id, next_timer(deferral))
+end
+
+-- Ends the current step: its deferrals learn how it went, and only now begin to age, so an
+-- approval outlasts any time without a worker.
+local function close_step(task, outcome)
+  for _, id in ipairs(words(task.waits)) do
+    local state = call('HMGET', key.deferral(id), 'status', 'channels')
+    if state[1] == 'approved' then
+      write('HSET', key.deferral(id), 'outcome', outcome)
+      notify(state[2] or nil, 'ended', task, id)
+    end
+    for _, name in ipairs({ key.deferral, key.held, key.votes }) do
+      write('PEXPIRE', name(id), arg.retention_ms)
+    end
+  end
+  task.waits, task.started = nil, nil
+  write('HDEL', key.task(task.id), 'waits', 'started')
+end

@@ -1,0 +1,27 @@
+-- What every write by a task's holder has in common.
+-- arg: task_id, worker, epoch, lease_ms, and what has happened since its last write: outcome (of
+-- the step that ended), entries (for the transcript), updates (for the caller), events (audit).
+--#include deferrals
+
+local function held_task()
+  local task = load_task(arg.task_id)
+  return task and task.holder == arg.worker and tonumber(task.epoch) == arg.epoch and task or nil
+end
+
+local function note_progress(task)
+  if task.crashes then write('HDEL', key.task(task.id), 'crashes') end
+end
+
+local function save_changes(task)
+  if arg.outcome then close_step(task, arg.outcome) end
+  for _, entry in ipairs(arg.entries or {}) do
+    write('RPUSH', key.transcript(task.id), entry)
+    note_progress(task)
+  end
+  for _, detail in ipairs(arg.updates or {}) do add_update(task, detail) end
+  audit_all(arg.events, task)
+end
+
+local function extend_lease(task)
+  schedule(task.id, now + arg.lease_ms)
+end

@@ -1,0 +1,90 @@
+"""Tasks: their states, the moves between them, and the updates that a caller sees."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from forge_shared.audit.events import AuditEvent
+from forge_shared.deferrals import Deferral
+from forge_shared.jsontext import JsonObject
+from forge_shared.messages import Message
+from forge_shared.transcript import Usage
+
+TaskState = Literal["submitted", "working", "deferred", "completed", "failed", "canceled"]
+STATES: tuple[TaskState, ...] = get_args(TaskState)
+PAUSED: frozenset[TaskState] = frozenset({"deferred"})
+ENDED: frozenset[TaskState] = frozenset({"completed", "failed", "canceled"})
+
+# The tests hold the Lua scripts, and the diagram in the docs, to this table.
+MOVES: dict[tuple[TaskState, TaskState], str] = {
+    ("submitted", "working"): "a worker claims it",
+    ("submitted", "canceled"): "cancel",
+    ("working", "deferred"): "policy defers",
+    ("working", "completed"): "reply",
+    ("working", "failed"): "refusal or error",
+    ("working", "canceled"): "cancel",
+    ("deferred", "working"): "decision or deadline",
+    ("deferred", "failed"): "worker error",
+    ("deferred", "canceled"): "cancel",
+    ("completed", "submitted"): "next turn",
+    ("failed", "submitted"): "next turn",
+    ("canceled", "submitted"): "next turn",
+}
+
+
+class UpdateDetail(Struct, frozen=True, omit_defaults=True):
+    message: Message | None = None
+    """The caller's message when a turn starts; otherwise what the agent says of the state."""
+    metadata: JsonObject = {}
+    usage: Usage | None = None
+
+
+class Update(Struct, frozen=True):
+    """One entry of a task's append-only list. Its position is its id in an event stream."""
+
+    at: int
+    state: TaskState
+    deferral_id: str = ""
+    detail: UpdateDetail = UpdateDetail()
+
+
+@dataclass(frozen=True)
+class TaskSummary:
+    id: str
+    state: TaskState
+    owner: str
+    created_at: int
+    updated_at: int
+
+
+@dataclass(frozen=True)
+class Task(TaskSummary):
+    turn: int
+    """The position of the update that began the latest turn."""
+    holder: str
+    deferral: Deferral | None
+    """The latest one, which may be settled."""
+    updates: list[Update]
+    """From the position that the reader asked for."""
+
+
+def closing_events(
+    state: TaskState, usage: Usage | None = None, *, reason: str = ""
+) -> tuple[AuditEvent, AuditEvent]:
+    """The audit events that end a turn."""
+    fields: JsonObject = {"state": state}
+    if usage:
+        fields |= {
+            "input_tokens_total": usage.input_tokens,
+            "output_tokens_total": usage.output_tokens,
+            "llm_call_count": usage.calls,
+            "model": usage.model,
+            "provider": usage.provider,
+        }
+    last = (
+        AuditEvent("invocation_cancelled", fields | {"reason": reason})
+        if state == "canceled"
+        else AuditEvent("invocation_complete", fields)
+    )
+    return AuditEvent("session_end", {"state": state}), last

@@ -1,0 +1,97 @@
+"""Everything that Forge changes about arq's worker.
+
+arq runs the jobs. Forge's scripts decide when: a job's score in the queue is its lease or its
+deadline, on Redis's clock, so arq's own lock, clock and clean-up have no part to play.
+"""
+
+import asyncio
+import logging
+import sys
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, cast
+
+from arq.connections import ArqRedis
+from arq.worker import Worker, func
+
+from forge_shared.store import jobs
+from forge_shared.store.connection import Connection, StoreUnavailable
+from forge_shared.store.leases import Lease
+from forge_shared.store.queue import Queue
+from forge_worker.slots import Slots
+
+# Wake tokens start new work at once. Polling finds ended leases and deadlines.
+POLL_S = 0.4
+# No lease could be renewed while Redis was away, so live holders get the first word.
+GRACE_AFTER_OUTAGE_S = 1.0
+
+
+class TaskWorker(Worker):
+    def __init__(
+        self,
+        connection: Connection,
+        queue: Queue,
+        slots: Slots,
+        run_turn: Callable[[Lease], Awaitable[None]],
+    ) -> None:
+        self._keys = connection.keys
+        self._queue = queue
+        self._slots = slots
+        self._leases: dict[str, Lease] = {}
+
+        async def run_task(ctx: dict[Any, Any], /, *args: Any, **kwargs: Any) -> None:
+            await run_turn(self._leases[ctx["job_id"]])
+
+        # arq logs two lines for every job; the audit trail already tells that story.
+        logging.getLogger("arq").setLevel(logging.ERROR)
+        super().__init__(
+            [func(run_task, name=jobs.JOB_FUNCTION)],
+            redis_pool=cast(ArqRedis, connection.redis),
+            queue_name=self._keys.single("queue"),
+            job_serializer=jobs.serialize,
+            job_deserializer=jobs.deserialize,
+            handle_signals=False,
+            keep_result=0,
+            # Tools and models have their own limits, and the store counts a task's crashes.
+            job_timeout=cast(float, None),
+            max_tries=sys.maxsize,
+        )
+
+    async def main(self) -> None:
+        """Take due jobs until the slots begin to drain."""
+        while not self._slots.stopping:
+            try:
+                await self._take_jobs()
+            except StoreUnavailable:
+                await self._outwait_outage()
+
+    async def _take_jobs(self) -> None:
+        claimed = await self._queue.claim(self._slots.free)
+        for lease in claimed.leases:
+            self._slots.start(lease, partial(self._run_job, lease))
+        if self._slots.free <= 0:
+            await self._slots.wait_for_free()
+        elif claimed.next_due_s != 0:
+            await self._queue.wait_for_work(min(claimed.next_due_s or POLL_S, POLL_S))
+
+    async def _outwait_outage(self) -> None:
+        while not self._slots.stopping and not await self._queue.is_reachable():
+            await asyncio.sleep(POLL_S)
+        await asyncio.sleep(GRACE_AFTER_OUTAGE_S)
+
+    async def _run_job(self, lease: Lease) -> None:
+        job_id = self._keys.job_id(lease.task_id)
+        self._leases[job_id] = lease
+        try:
+            await self.run_job(job_id, score=0)
+        finally:
+            del self._leases[job_id]
+
+    async def finish_job(self, *args: Any, **kwargs: Any) -> None:
+        """The script that ended or parked the task has dealt with its job, under the fence.
+
+        arq's version would delete a job that by now may be another worker's.
+        """
+
+    async def finish_failed_job(self, *args: Any, **kwargs: Any) -> None:
+        """As `finish_job`. A job is found missing when its task has just been cancelled."""

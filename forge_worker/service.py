@@ -1,0 +1,69 @@
+"""A worker process, from start-up to a clean stop."""
+
+import asyncio
+from collections.abc import Callable
+
+from forge_shared.audit.service import AuditService
+from forge_shared.config.settings import Settings
+from forge_shared.lifecycle import running, unless_stopped
+from forge_shared.store.connection import Connection
+from forge_shared.store.doorbell import Doorbell
+from forge_shared.store.leases import Lease
+from forge_shared.store.queue import Queue
+from forge_shared.store.server import check_server
+from forge_shared.store.transitions import Transitions
+from forge_worker.agent import Agent
+from forge_worker.arq_worker import TaskWorker
+from forge_worker.slots import Slots
+from forge_worker.tools.environment import prepare_process
+from forge_worker.turn import Turn
+from forge_worker.wait import Wait
+
+# A tool's result exists only in this process until Redis takes it, so keep offering it.
+PATIENCE_S = 600
+
+
+async def serve_worker(
+    settings: Settings, redis_url: str, stop: asyncio.Event, on_ready: Callable[[str], None]
+) -> None:
+    """Run tasks until `stop` is set. `on_ready` gets the worker's id."""
+    prepare_process(settings)
+    agent = Agent.load(settings)
+    connection = Connection(redis_url, settings.config.agent_id, patience_s=PATIENCE_S)
+    try:
+        await run_worker(agent, connection, stop, on_ready)
+    finally:
+        await agent.close()
+        await connection.close()
+
+
+async def run_worker(
+    agent: Agent, connection: Connection, stop: asyncio.Event, on_ready: Callable[[str], None]
+) -> None:
+    config = agent.settings.config
+    audit = AuditService(connection.impatient(), agent.settings)
+    queue = Queue(Transitions(connection, config))
+    slots = Slots(queue, config.worker)
+    doorbell = Doorbell(connection, connection.keys.of("worker", connection.node_id), slots.on_ring)
+    wait = Wait(doorbell, config.worker.hold.total_seconds(), slots.has_spare)
+
+    async def run_turn(lease: Lease) -> None:
+        await Turn(agent, lease, wait, lambda: slots.stopping).run()
+
+    async def connect() -> None:
+        await check_server(connection)
+        await doorbell.connected.wait()
+
+    async def drain_on_stop() -> None:
+        await stop.wait()
+        await slots.drain()
+
+    async with running(doorbell.run()):
+        if not await unless_stopped(connect(), stop):
+            return
+        async with running(slots.keep_leases(), audit.run(), drain_on_stop()):
+            on_ready(connection.node_id)
+            await TaskWorker(connection, queue, slots, run_turn).main()
+            # The last claim may have brought tasks after the first drain was done.
+            await slots.drain()
+        await audit.drain()
