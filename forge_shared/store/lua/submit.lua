@@ -6,10 +6,10 @@
 --   update; not_found; busy; key_reused; refused, with a cause.
 --#include tasks
 
-local function remember(task_id, turn, ...)
-  if arg.answer then
-    write('SET', key.answer(arg.answer), cjson.encode({ arg.fingerprint, task_id, turn }), ...)
-  end
+local function remember(task_id, turn, lifetime_ms)
+  if not arg.answer then return end
+  write('SET', key.answer(arg.answer), cjson.encode({ arg.fingerprint, task_id, turn }))
+  if lifetime_ms then write('PEXPIRE', key.answer(arg.answer), lifetime_ms) end
 end
 
 local function refusal()
@@ -61,7 +61,7 @@ return once(function()
   if task and task.owner ~= arg.owner then return { 'not_found' } end
   if task and not ENDED[task.state] then
     if task.digest ~= arg.digest then return { 'busy' } end
-    remember(task.id, task.turn, 'PX', arg.retention_ms)
+    remember(task.id, task.turn, arg.retention_ms)
     return { 'attached', task.id, task.turn }
   end
 

@@ -3,6 +3,7 @@
 -- Users' JSON travels inside that object as strings and is never decoded here: cjson would turn
 -- [] into {} and round large integers.
 
+-- Inside a function that takes `...`, Lua 5.1 hides this name behind one of its own.
 local arg = cjson.decode(ARGV[2])
 local call = redis.call
 
