@@ -55,7 +55,7 @@ class OidcVerifier:
         if not genuine:
             raise Unauthenticated("invalid", "the signature does not match the issuer's key")
         leeway = int(provider.settings.clock_skew.total_seconds())
-        times = {name: claims[name] for name in ("exp", "nbf") if name in claims}
+        times: JsonObject = {name: claims[name] for name in ("exp", "nbf") if name in claims}
         try:
             JWTClaimsRegistry(leeway=leeway, exp={"essential": True}).validate(times)
         except ClaimError as error:
