@@ -10,24 +10,35 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from forge_api import a2a, approvals, channels, consent, gateway, inbox
 from forge_api.auth.middleware import Authentication
 from forge_api.browser_guards import LocalOnly, SecurityHeaders, cors
 from forge_api.errors import ApiError, quoted, store_unavailable
+from forge_api.feature import Feature
 from forge_api.node import Node
 from forge_api.routes import audit, deferrals, discovery, jsonrpc, tasks
 from forge_shared.store.connection import StoreUnavailable
 from forge_shared.store.paging import BadCursor
 
 
-def build_app(node: Node, *, no_auth: bool) -> Starlette:
-    guarded = [*tasks.routes, *deferrals.routes, *jsonrpc.routes, *audit.routes, *discovery.routes]
-    unguarded = discovery.open_routes
+def features_of(node: Node) -> list[Feature]:
+    core = [*tasks.routes, *deferrals.routes, *jsonrpc.routes, *audit.routes, *discovery.routes]
+    parts = (approvals, channels, consent, gateway, inbox, a2a)
+    return [
+        Feature(routes=core, open_routes=discovery.open_routes),
+        *(part.feature(node) for part in parts),
+    ]
+
+
+def build_app(node: Node, features: Sequence[Feature]) -> Starlette:
+    guarded = [route for feature in features for route in feature.routes]
+    unguarded = [route for feature in features for route in feature.open_routes]
     origins = node.config.cors_origins
     app = Starlette(
         routes=[*guarded, *unguarded],
         middleware=[
             Middleware(SecurityHeaders),
-            *([Middleware(LocalOnly, origins)] if no_auth else []),
+            *([Middleware(LocalOnly, origins)] if node.no_auth else []),
             cors(origins),
             Middleware(Authentication, node, _matcher(unguarded)),
         ],

@@ -45,9 +45,11 @@ async def _frames(node: Node, caller: Identity, task_id: str, start: int) -> Asy
 async def _frame(
     node: Node, caller: Identity, task_id: str, position: int, update: Update
 ) -> bytes:
-    if update.state in ENDED:
+    if update.state in ENDED or update.state == "auth-required":
         task = as_of(await tasks.read(node, caller, task_id), position)
-        return frame("result", task_view(task), position)
+        return frame(
+            "result" if task.state in ENDED else "status", task_view(task, caller), position
+        )
     deferral = await node.deferrals.read(update.deferral_id) if update.deferral_id else None
     event = "progress" if "progress_phase" in update.detail.metadata else "status"
     return frame(event, update_view(task_id, update, deferral), position)

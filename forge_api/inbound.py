@@ -58,9 +58,8 @@ def _check_kinds(parts: list[Any]) -> None:
                 f'parts[{position}]: part kind is required (A2A 0.3.0); write "kind", not "type"'
             )
         if kind not in ("text", "data", "file"):
-            raise _invalid(
-                f"parts[{position}]: part kind is not one of text/data/file; got {quoted(str(kind))}"
-            )
+            got = quoted(str(kind))
+            raise _invalid(f"parts[{position}]: part kind is not one of text/data/file; got {got}")
 
 
 def _check_call(data: Any, settings: Settings) -> None:
@@ -74,8 +73,12 @@ def _check_call(data: Any, settings: Settings) -> None:
         call = msgspec.convert(data, DirectCall)
     except msgspec.ValidationError as error:
         raise _invalid(f'a direct call is {{"tool": name, "args": object}}: {error}') from None
-    names = settings.config.tool_names
-    if call.tool not in names:
+    config = settings.config
+    if call.tool in config.external_tool_names:
+        message = f"{call.tool} is run by its caller; ask for it at POST /approvals"
+        raise ApiError(400, message, code="external_tool")
+    if not config.may_offer(call.tool):
+        names = config.tool_names
         near = get_close_matches(call.tool[:128], names, n=1)
         hint = f'did you mean "{near[0]}"?' if near else f"the tools are {', '.join(names)}"
         raise ApiError(400, f"unknown tool {quoted(call.tool)}; {hint}", code="unknown_tool")

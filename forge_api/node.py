@@ -14,6 +14,7 @@ from forge_shared.audit.service import AuditService
 from forge_shared.config.settings import Settings
 from forge_shared.identity import Identity
 from forge_shared.store.connection import Connection
+from forge_shared.store.consents import ConsentStore
 from forge_shared.store.deferrals import DeferralStore
 from forge_shared.store.doorbell import Doorbell
 from forge_shared.store.tasks import Overload, TaskStore
@@ -22,8 +23,17 @@ from forge_shared.store.transitions import Transitions
 
 class Node:
     def __init__(
-        self, settings: Settings, connection: Connection, authenticator: Authenticator
+        self,
+        settings: Settings,
+        connection: Connection,
+        authenticator: Authenticator,
+        *,
+        adapters: tuple[str, ...] = (),
+        no_auth: bool = False,
     ) -> None:
+        self.adapters = adapters
+        """The chat adapters that this node was started with."""
+        self.no_auth = no_auth
         self.settings = settings
         self.config = settings.config
         self.connection = connection
@@ -31,6 +41,7 @@ class Node:
         self.transitions = Transitions(connection, settings.config)
         self.tasks = TaskStore(self.transitions)
         self.deferrals = DeferralStore(self.transitions)
+        self.consents = ConsentStore(self.transitions)
         self.doorbell = Doorbell(connection, connection.keys.single("changes"))
         self.audit = AuditService(connection, settings)
         self.started_at = time.monotonic()

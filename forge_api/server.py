@@ -3,20 +3,21 @@
 import asyncio
 import logging
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import uvicorn
 
-from forge_api.app import build_app
+from forge_api.app import build_app, features_of
 from forge_api.auth.authenticator import Authenticator
 from forge_api.browser_guards import is_loopback
+from forge_api.feature import Feature
 from forge_api.node import Node
 from forge_shared.config.checks import api_warnings
 from forge_shared.config.settings import ConfigError, Settings
 from forge_shared.lifecycle import running, unless_stopped
-from forge_shared.store import audit_log
+from forge_shared.store import audit_log, roster
 from forge_shared.store.connection import Connection, StoreUnavailable
 from forge_shared.store.server import check_server, memory_is_low
 
@@ -36,6 +37,7 @@ class ApiOptions:
     port: int = 8080
     runtime_token: str | None = field(default=None, repr=False)
     no_auth: bool = False
+    adapters: tuple[str, ...] = ()
 
 
 class _Server(uvicorn.Server):
@@ -57,14 +59,19 @@ async def serve_api(
     authenticator = Authenticator(
         settings, runtime_token=options.runtime_token, no_auth=options.no_auth
     )
-    node = Node(settings, Connection(options.redis_url, settings.config.agent_id), authenticator)
-    for warning in api_warnings(settings, adapters=(), no_auth=options.no_auth):
+    connection = Connection(options.redis_url, settings.config.agent_id)
+    node = Node(
+        settings, connection, authenticator, adapters=options.adapters, no_auth=options.no_auth
+    )
+    for warning in api_warnings(settings, adapters=options.adapters, no_auth=options.no_auth):
         log.warning("%s", warning)
     try:
         with _listen(options.host, options.port) as listener:
             node.local_url = _url_of(listener)
-            async with running(node.doorbell.run(), _watch_store(node)):
-                await _serve(node, listener, options, stop, on_ready)
+            features = features_of(node)
+            async with running(node.doorbell.run(), _work_in_background(node, features)):
+                await _serve(node, listener, features, stop, on_ready)
+            await roster.leave(connection)
             await node.audit.drain()
     finally:
         await authenticator.close()
@@ -74,13 +81,13 @@ async def serve_api(
 async def _serve(
     node: Node,
     listener: socket.socket,
-    options: ApiOptions,
+    features: Sequence[Feature],
     stop: asyncio.Event,
     on_ready: Callable[[str], None],
 ) -> None:
     server = _Server(
         uvicorn.Config(
-            build_app(node, no_auth=options.no_auth),
+            build_app(node, features),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -107,11 +114,21 @@ async def _serve(
         await server.serve([listener])
 
 
-async def _watch_store(node: Node) -> None:
+async def _work_in_background(node: Node, features: Sequence[Feature]) -> None:
     await check_server(node.connection)
     await node.doorbell.connected.wait()
     node.checked.set()
-    async with running(node.audit.run()):
+    member = roster.Member(
+        id=node.connection.node_id,
+        role="api",
+        config_digest=roster.config_digest(node.config),
+        url=node.public_url,
+        adapters=node.adapters,
+    )
+    loops = [loop() for feature in features for loop in feature.loops]
+    async with running(
+        node.audit.run(), roster.stay_listed(node.connection, lambda: member), *loops
+    ):
         while True:
             with suppress(StoreUnavailable):
                 await _measure_load(node)

@@ -44,18 +44,24 @@ async def send(
     *,
     idempotency_key: str | None = None,
     watchers: Sequence[str] = (),
+    attended: bool = False,
 ) -> Accepted:
-    """Start a turn, or attach to the one that the same request has already started."""
+    """Start a turn, or attach to the one that the same request has already started.
+
+    `attended` is for doors that build a direct call themselves, and check its tool: if the call
+    has to wait, it goes on only when the caller claims it.
+    """
     caller = origin.caller
     chosen_id = checked_id(task_id) if task_id else secrets.token_hex(8)
-    check_message(message, node.settings)
+    if not attended:
+        check_message(message, node.settings)
     if not node.checked.is_set():
         raise store_unavailable()
     request = [task_id or "", message_digest(message)] if idempotency_key else None
     outcome = await node.tasks.submit(
         Submission(
             task_id=chosen_id,
-            inbound=Inbound(message, caller),
+            inbound=Inbound(message, caller, attended),
             shown=_with_arguments_redacted(message, node.config.security.defer),
             correlation_id=origin.correlation_id,
             audit_top=origin.audit_top,

@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 
 from msgspec import Raw
 
+from forge_shared.consent import ConsentPrompt
 from forge_shared.deferrals import Deferral
+from forge_shared.identity import Identity
 from forge_shared.jsontext import JsonObject
-from forge_shared.messages import Message, agent_says
+from forge_shared.messages import Message, Part, agent_says
 from forge_shared.tasks import Task, TaskSummary, Update
 
 HIDDEN_FROM_REQUESTER = ("tool_output", "reply")
@@ -17,17 +19,42 @@ def timestamp(milliseconds: int) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def task_view(task: Task, *, for_operator: bool = False) -> JsonObject:
+def task_view(task: Task, viewer: Identity, *, for_operator: bool = False) -> JsonObject:
     """For a task that was read whole."""
     last = task.updates[-1]
     view = update_view(task.id, last, task.deferral)
     view["history"] = history(task)
+    # Whoever opens the link connects their account to this user's, so no one else sees it.
+    if task.state == "auth-required" and task.consent and viewer.key == task.owner:
+        view |= consent_view(task.consent)
     if last.state == "completed" and last.detail.message:
         view["artifacts"] = [{"name": "response", "parts": last.detail.message.parts}]
     view["metadata"] = view.get("metadata", {}) | _times(task)
     if for_operator and task.holder:
         view["metadata"]["worker"] = task.holder
     return view
+
+
+def consent_view(prompt: ConsentPrompt) -> JsonObject:
+    """The status and the artifact of a task that waits for consent; nothing without a link."""
+    if not prompt.url:
+        return {}
+    text = (
+        f"Authorization required: connect {prompt.server} (as {prompt.subject}). "
+        f"Open this link to continue: {prompt.url}"
+    )
+    data = {
+        "type": "mcp_auth_required",
+        "server": prompt.server,
+        "subject": prompt.subject,
+        "authorize_url": prompt.url,
+        "expires_at": timestamp(prompt.deadline),
+    }
+    parts = (Part("text", text=text), Part("data", data=data))
+    return {
+        "status": {"state": "auth-required", "message": Message("agent", parts)},
+        "artifacts": [{"name": "auth-required", "parts": parts}],
+    }
 
 
 def history(task: Task) -> list[Message]:

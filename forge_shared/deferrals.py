@@ -12,8 +12,8 @@ from forge_shared.identity import Identity
 from forge_shared.jsontext import JsonObject
 
 DeferralStatus = Literal["pending", "approved", "rejected", "expired", "canceled", "superseded"]
-Outcome = Literal["succeeded", "failed", "unknown", "not_run", "released"]
-"""How an approved step ended. `released` is for held text that was let through."""
+Outcome = Literal["succeeded", "failed", "unknown", "not_run", "released", "claimed"]
+"""How an approved step ended. Held text is `released`; a call that its caller runs is `claimed`."""
 
 
 def digest_of(text: str) -> str:

@@ -6,14 +6,24 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from forge_shared.audit.events import AuditEvent
+from forge_shared.consent import ConsentPrompt
 from forge_shared.deferrals import Deferral
 from forge_shared.jsontext import JsonObject
 from forge_shared.messages import Message
 from forge_shared.transcript import Usage
 
-TaskState = Literal["submitted", "working", "deferred", "completed", "failed", "canceled"]
+TaskState = Literal[
+    "submitted",
+    "working",
+    "deferred",
+    "auth-required",
+    "input-required",
+    "completed",
+    "failed",
+    "canceled",
+]
 STATES: tuple[TaskState, ...] = get_args(TaskState)
-PAUSED: frozenset[TaskState] = frozenset({"deferred"})
+PAUSED: frozenset[TaskState] = frozenset({"deferred", "auth-required", "input-required"})
 ENDED: frozenset[TaskState] = frozenset({"completed", "failed", "canceled"})
 
 # The tests hold the Lua scripts, and the diagram in the docs, to this table.
@@ -27,6 +37,13 @@ MOVES: dict[tuple[TaskState, TaskState], str] = {
     ("deferred", "working"): "decision or deadline",
     ("deferred", "failed"): "worker error",
     ("deferred", "canceled"): "cancel",
+    ("working", "auth-required"): "no token for the user",
+    ("auth-required", "working"): "consent or deadline",
+    ("auth-required", "failed"): "worker error",
+    ("auth-required", "canceled"): "cancel",
+    ("working", "input-required"): "the caller must claim",
+    ("input-required", "working"): "claim or deadline",
+    ("input-required", "canceled"): "cancel",
     ("completed", "submitted"): "next turn",
     ("failed", "submitted"): "next turn",
     ("canceled", "submitted"): "next turn",
@@ -65,6 +82,10 @@ class Task(TaskSummary):
     holder: str
     deferral: Deferral | None
     """The latest one, which may be settled."""
+    consent: ConsentPrompt | None
+    """While it is `auth-required`."""
+    claimable_args: str
+    """While it is `input-required`: the call's final arguments as JSON, with nothing hidden."""
     updates: list[Update]
     """From the position that the reader asked for."""
 

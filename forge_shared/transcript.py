@@ -8,11 +8,13 @@ from forge_shared.identity import Identity
 from forge_shared.messages import Message
 
 
-class Inbound(Struct, frozen=True, tag="inbound"):
+class Inbound(Struct, frozen=True, omit_defaults=True, tag="inbound"):
     """Opens a turn. Policy has not seen it yet, so no model reads it."""
 
     message: Message
     caller: Identity
+    attended: bool = False
+    """A call that has had to wait goes on only when the caller claims it."""
 
 
 class UserText(Struct, frozen=True, tag="user"):

@@ -39,7 +39,7 @@ class TaskWorker(Worker):
         self._slots = slots
         self._leases: dict[str, Lease] = {}
 
-        async def run_task(ctx: dict[Any, Any], /, *args: Any, **kwargs: Any) -> None:
+        async def run_task(ctx: dict[Any, Any], *args: Any, **kwargs: Any) -> None:
             await run_turn(self._leases[ctx["job_id"]])
 
         # arq logs two lines for every job; the audit trail already tells that story.
@@ -75,9 +75,11 @@ class TaskWorker(Worker):
             await self._queue.wait_for_work(min(claimed.next_due_s or POLL_S, POLL_S))
 
     async def _outwait_outage(self) -> None:
-        while not self._slots.stopping and not await self._queue.is_reachable():
+        while not self._slots.stopping:
+            if await self._queue.is_reachable():
+                return await asyncio.sleep(GRACE_AFTER_OUTAGE_S)
             await asyncio.sleep(POLL_S)
-        await asyncio.sleep(GRACE_AFTER_OUTAGE_S)
+        return None
 
     async def _run_job(self, lease: Lease) -> None:
         job_id = self._keys.job_id(lease.task_id)

@@ -8,18 +8,19 @@ import msgspec
 
 from forge_shared.audit.events import AuditEvent
 from forge_shared.deferrals import Held, digest_of
-from forge_shared.identity import Identity
 from forge_shared.jsontext import BadJson, JsonObject, parse_json, to_json
 from forge_shared.messages import agent_says
 from forge_shared.store.leases import Lease
 from forge_shared.tasks import UpdateDetail
-from forge_shared.transcript import ToolRequest, ToolResult
+from forge_shared.transcript import Inbound, ToolRequest, ToolResult
+from forge_worker.access import Access
 from forge_worker.agent import Agent
 from forge_worker.failures import Declined, Parked, TurnFailed
 from forge_worker.gate import Gate
 from forge_worker.history import first_text
 from forge_worker.policy.subjects import ToolCall, ToolOutput
-from forge_worker.tools.base import RefusedCall, Tool, ToolContext, ToolError
+from forge_worker.tools.base import RefusedCall, TokenRefused, Tool, ToolContext, ToolError
+from forge_worker.tools.external import ExternalTool
 
 MAX_QUOTED = 200
 EARLIER_ATTEMPT = "An earlier attempt was interrupted and may have taken effect."
@@ -30,7 +31,7 @@ class CallStep:
     agent: Agent
     lease: Lease
     gate: Gate
-    caller: Identity
+    inbound: Inbound
     request: ToolRequest
     number: int
     """The call's place in its turn."""
@@ -63,8 +64,18 @@ class CallStep:
         if held and held.kind == "tool_output":
             output = self._output(msgspec.json.decode(held.args), held.text, held.is_error)
             return await self.gate.resume(output)
+        await self.agent.reach(self.request.name)
+        claim_timeout = self.agent.settings.config.security.defer.claim_timeout
+        access = Access(self.lease, self.inbound, claim_timeout.ms)
+        if self.lease.side_wait:
+            await access.finish_waiting(self._tool())
         call = await (self._resume(held) if held else self._check())
-        return await self.gate.clear(await self._execute(call))
+        try:
+            output = await self._execute(access, call)
+        except TokenRefused:
+            # The tool has dropped that token, so this try gets a fresh one or waits for consent.
+            output = await self._execute(access, call)
+        return await self.gate.clear(output)
 
     async def _check(self) -> ToolCall:
         tool = self._tool()
@@ -79,15 +90,17 @@ class CallStep:
 
     async def _resume(self, held: Held) -> ToolCall:
         call = self._call(msgspec.json.decode(held.args))
-        if self.lease.deferrals[-1].status in ("approved", "superseded"):
-            # Tools may have been reconfigured while the call waited.
-            if self._tool().prepare(call.args) != call.args:
-                raise ToolError("its parameters changed while the call waited; call it again")
+        may_run = self.lease.deferrals[-1].status in ("approved", "superseded")
+        # Tools may have been reconfigured while the call waited.
+        if may_run and self._tool().prepare(call.args) != call.args:
+            raise ToolError("its parameters changed while the call waited; call it again")
         if self.lease.found_started:
             return await self.gate.ask_again(call)
         return await self.gate.resume(call)
 
-    async def _execute(self, call: ToolCall) -> ToolOutput:
+    async def _execute(self, access: Access, call: ToolCall) -> ToolOutput:
+        tool = self._tool()
+        tool = await access.obtain(tool, call, runs_elsewhere=isinstance(tool, ExternalTool))
         if self.is_stopping():
             await self.lease.release()
             raise Parked
@@ -102,9 +115,11 @@ class CallStep:
         began = time.monotonic()
         try:
             # Decoded afresh from the very bytes whose digest the mark has just compared.
-            text = await self._tool().run(
-                msgspec.json.decode(args), self._context, self.lease.audit
-            )
+            text = await tool.run(msgspec.json.decode(args), self._context, self.lease.audit)
+        except TokenRefused:
+            self._audit_end({"error": "the server refused the token"}, began)
+            await self.lease.unmark()
+            raise
         except ToolError as error:
             self._audit_end({"error": self._auditable(str(error))}, began)
             self.lease.close_step("failed")
@@ -120,9 +135,11 @@ class CallStep:
         self._report("tool_end", ending or f"Completed {self._name}")
 
     def _tool(self) -> Tool:
-        if self.request.name not in self.agent.tools:
-            raise ToolError(f"there is no such tool; the tools are {', '.join(self.agent.tools)}")
-        return self.agent.tools[self.request.name]
+        tool = self.agent.tools.get(self.request.name)
+        if tool is None or (isinstance(tool, ExternalTool) and not self.inbound.attended):
+            names = ", ".join(spec.name for spec in self.agent.runnable_specs)
+            raise ToolError(f"there is no such tool; the tools are {names}")
+        return tool
 
     @property
     def _name(self) -> str:
@@ -132,12 +149,12 @@ class CallStep:
     @property
     def _context(self) -> ToolContext:
         key = digest_of(to_json([self.lease.task_id, self.lease.turn_id, self.number]))[:32]
-        return ToolContext(self.lease.task_id, self.caller, key)
+        return ToolContext(self.lease.task_id, self.inbound.caller, key)
 
     def _call(self, args: JsonObject) -> ToolCall:
         return ToolCall(
             task_id=self.lease.task_id,
-            caller=self.caller,
+            caller=self.inbound.caller,
             tool=self.request.name,
             args=args,
             intent=first_text(self.lease.transcript),
@@ -146,7 +163,7 @@ class CallStep:
     def _output(self, args: JsonObject, text: str, is_error: bool) -> ToolOutput:
         return ToolOutput(
             task_id=self.lease.task_id,
-            caller=self.caller,
+            caller=self.inbound.caller,
             tool=self.request.name,
             args=args,
             text=text,

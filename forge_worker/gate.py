@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import msgspec
 from msgspec.structs import replace
@@ -65,8 +66,7 @@ class Gate:
             deferral = self.lease.deferrals[-1]
             held = deferral.held
             if deferral.status == "superseded" and isinstance(subject, ToolCall):
-                subject = await self._ask_about_edit(subject, deferral)
-                continue
+                return cast(S, await self.resume(await self._ask_about_edit(subject, deferral)))
             if deferral.status != "approved":
                 raise _refusal(deferral)
             today = _passed(await self.pipeline.recheck(subject, self.lease.audit), subject.kind)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from forge_shared.audit.service import AuditService
 from forge_shared.config.settings import Settings
 from forge_shared.lifecycle import running, unless_stopped
+from forge_shared.store import roster
 from forge_shared.store.connection import Connection
 from forge_shared.store.doorbell import Doorbell
 from forge_shared.store.leases import Lease
@@ -53,6 +54,20 @@ async def run_worker(
     async def connect() -> None:
         await check_server(connection)
         await doorbell.connected.wait()
+        await roster.offer_tools(
+            connection, [roster.OfferedTool(**vars(spec)) for spec in agent.runnable_specs]
+        )
+
+    digest = roster.config_digest(config)
+
+    def describe() -> roster.Member:
+        return roster.Member(
+            id=connection.node_id,
+            role="worker",
+            config_digest=digest,
+            slots=config.worker.slots,
+            busy=config.worker.slots - slots.free,
+        )
 
     async def drain_on_stop() -> None:
         await stop.wait()
@@ -61,9 +76,11 @@ async def run_worker(
     async with running(doorbell.run()):
         if not await unless_stopped(connect(), stop):
             return
-        async with running(slots.keep_leases(), audit.run(), drain_on_stop()):
+        listing = roster.stay_listed(connection.impatient(), describe)
+        async with running(slots.keep_leases(), audit.run(), listing, drain_on_stop()):
             on_ready(connection.node_id)
             await TaskWorker(connection, queue, slots, run_turn).main()
             # The last claim may have brought tasks after the first drain was done.
             await slots.drain()
+        await roster.leave(connection.impatient())
         await audit.drain()

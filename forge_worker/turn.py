@@ -98,9 +98,8 @@ class Turn:
 
     async def _call(self, request: ToolRequest, *, may_continue: bool) -> None:
         number = len(self._position.results)
-        caller = self._inbound.caller
         step = CallStep(
-            self._agent, self._lease, self._gate, caller, request, number, self._is_stopping
+            self._agent, self._lease, self._gate, self._inbound, request, number, self._is_stopping
         )
         await step.run(may_continue=may_continue)
 
@@ -113,7 +112,7 @@ class Turn:
         prompt = Prompt(
             agent.system_prompt,
             list(conversation(self._lease.transcript)),
-            [tool.spec for tool in agent.tools.values()],
+            agent.runnable_specs,
         )
         try:
             done = await agent.model.complete(prompt, self._lease.audit)

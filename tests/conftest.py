@@ -1,12 +1,19 @@
 import os
 import secrets
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
 from forge_shared.store.connection import Connection
 
 KEPT_VARIABLES = ("PATH", "HOME", "LANG", "TMPDIR", "CI")
+
+
+def do_without(what, install):
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    give_up(f"needs {what}: {install}")
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -28,8 +35,18 @@ def need():
         for program in programs:
             if found := shutil.which(program, path=path):
                 return found
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        return give_up(f"needs {programs[0]}: {install}")
+        return do_without(programs[0], install)
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def side_python():
+    """`side_python(name)` gives the Python that has tests/environments/<name>.txt installed."""
+
+    def find(name):
+        python = Path(sys.prefix) / "sides" / name / "bin" / "python"
+        return str(python) if python.exists() else do_without(name, "make test-environments")
 
     return find
 

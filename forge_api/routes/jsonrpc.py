@@ -17,6 +17,7 @@ from forge_api.rate_limits import check_rate
 from forge_api.requests import checked_id, read_json
 from forge_api.routes.sending import SendParams, accept, send_and_wait
 from forge_api.views import task_view
+from forge_shared.identity import Identity
 from forge_shared.jsontext import JsonObject
 from forge_shared.store.connection import StoreUnavailable
 from forge_shared.tasks import Task
@@ -69,17 +70,17 @@ async def _dispatch(request: Request, call: Call) -> Response:
         case "tasks/send":
             task, headers = await send_and_wait(request, _params(call, SendParams))
             _raise_step_up(task)
-            return _result(call, task, headers)
+            return _result(call, caller, task, headers)
         case "tasks/sendSubscribe":
             accepted = await accept(request, _params(call, SendParams))
             return stream_turn(node, caller, accepted.task_id, accepted.turn)
         case "tasks/get":
             task_id = checked_id(_params(call, TaskParams).id)
-            return _result(call, await tasks.read(node, caller, task_id))
+            return _result(call, caller, await tasks.read(node, caller, task_id))
         case "tasks/cancel":
             params = _params(call, TaskParams)
             task = await tasks.cancel(node, caller, checked_id(params.id), params.reason)
-            return _result(call, task)
+            return _result(call, caller, task)
     raise ApiError(404, f"method not found: {call.method[:MAX_QUOTED]}", code="unknown_method")
 
 
@@ -101,8 +102,10 @@ def _envelope(call: Call, **content: object) -> JsonObject:
     return {"jsonrpc": "2.0", "id": call.id, **content}
 
 
-def _result(call: Call, task: Task, headers: Mapping[str, str] | None = None) -> Response:
-    return json_response(_envelope(call, result=task_view(task)), 200, headers)
+def _result(
+    call: Call, caller: Identity, task: Task, headers: Mapping[str, str] | None = None
+) -> Response:
+    return json_response(_envelope(call, result=task_view(task, caller)), 200, headers)
 
 
 def _refusal(call: Call, error: ApiError) -> Response:

@@ -40,8 +40,10 @@ async def send(request: Request) -> Response:
     body = await read_json(request, SendBody, complaint="invalid request body")
     task, headers = await send_and_wait(request, body.task)
     if prefers_async(request) or task.state not in ENDED:
-        return json_response(task_view(task), 202, headers)
-    return _step_up_challenge(task) or json_response(task_view(task), 200, headers)
+        return json_response(task_view(task, caller_of(request)), 202, headers)
+    return _step_up_challenge(task) or json_response(
+        task_view(task, caller_of(request)), 200, headers
+    )
 
 
 def _step_up_challenge(task: Task) -> Response | None:
@@ -68,7 +70,7 @@ async def get_task(request: Request) -> Response:
     task = await until_paused_or_ended(
         node, caller, path_id(request), query.wait, request.is_disconnected
     )
-    return json_response(task_view(task, for_operator=node.is_operator(caller)))
+    return json_response(task_view(task, caller, for_operator=node.is_operator(caller)))
 
 
 @rate_limited
@@ -104,7 +106,7 @@ async def list_tasks(request: Request) -> Response:
 async def cancel(request: Request) -> Response:
     body = await read_json(request, CancelBody, optional=True)
     task = await tasks.cancel(node_of(request), caller_of(request), path_id(request), body.reason)
-    return json_response(task_view(task))
+    return json_response(task_view(task, caller_of(request)))
 
 
 routes = [

@@ -172,6 +172,9 @@ def _check_tools(settings: Settings, findings: Findings) -> None:
 def _tool_problem(tool: ToolConfig) -> str:
     if not _TOOL_NAME.fullmatch(tool.name):
         return "is not a valid name; use up to 64 letters, digits, _ and -"
+    if tool.external:
+        is_run_here = tool.python or tool.config or tool.name in _BUILT_IN
+        return "is external, so it cannot be built in or have python or config" * bool(is_run_here)
     if tool.name in _BUILT_IN and tool.python:
         return "is built in; give the Python tool another name"
     if tool.name == "cli_execute":

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from forge_shared.config.auth import AuthConfig
+from forge_shared.config.chat import Adapter, ChatConfig
 from forge_shared.config.durations import Duration
+from forge_shared.config.inbox import InboxConfig
 from forge_shared.config.section import Count, Positive, Section
 from forge_shared.config.security import SecurityConfig
 
@@ -47,6 +49,7 @@ class ToolConfig(Section, frozen=True):
     type: str = ""
     config: CommandConfig | None = None
     python: str = ""
+    external: bool = False
     description: str = ""
     idempotent: bool = False
     timeout: Duration | None = None
@@ -91,6 +94,11 @@ class RetentionConfig(Section, frozen=True):
     max_audit_lines: Positive = 1_000_000
 
 
+class GatewayConfig(Section, frozen=True):
+    enabled: bool = False
+    wait: Duration = Duration(seconds=45)
+
+
 class AuditConfig(Section, frozen=True):
     stderr: bool = True
     file: str = ""
@@ -118,8 +126,20 @@ class Config(Section, frozen=True):
     retention: RetentionConfig = RetentionConfig()
     security: SecurityConfig = SecurityConfig()
     audit: AuditConfig = AuditConfig()
+    gateway: GatewayConfig = GatewayConfig()
+    channels: tuple[Adapter, ...] = ()
+    chat: ChatConfig = ChatConfig()
+    inbox: InboxConfig = InboxConfig()
 
     @property
     def tool_names(self) -> tuple[str, ...]:
         """Every tool that a worker with this config offers."""
         return tuple(dict.fromkeys([*(tool.name for tool in self.tools), "http_request"]))
+
+    @property
+    def external_tool_names(self) -> tuple[str, ...]:
+        return tuple(tool.name for tool in self.tools if tool.external)
+
+    def may_offer(self, tool: str) -> bool:
+        """Whether a worker with this config may have a tool of this name."""
+        return tool in self.tool_names

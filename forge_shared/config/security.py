@@ -38,6 +38,7 @@ class DeferConfig(Section, frozen=True):
     require_deferral_id: bool = False
     default_to: str = ""
     default_timeout: Duration = Duration(minutes=10)
+    claim_timeout: Duration = Duration(minutes=10)
     default_approvers: tuple[Folded, ...] = ()
     tools: dict[str, DeferRule] = field(default_factory=dict)
 

@@ -1,5 +1,6 @@
 """Every Redis key and channel, with its type and lifetime. Lua gets its names from here too."""
 
+import re
 from typing import Literal, get_args
 
 from arq.constants import job_key_prefix, retry_key_prefix
@@ -15,6 +16,8 @@ Single = Literal[
     "queue",  # sorted set: arq's queue; a job's score is when it next needs a worker
     "wake",  # list, capped: tokens that end the wait of an idle worker
     "changes",  # channel: "<state> <task id>" after each change, for API nodes
+    "roster",  # hash, expires: the processes that are alive
+    "catalog",  # string, kept: the tools that workers offer
     "audit-raw",  # stream, emptied by sealing: audit events as the scripts wrote them
     "audit-chain",  # stream, trimmed behind the slowest sink: sealed audit lines
     "audit-state",  # hash, kept: the chain's head and each sink's position
@@ -34,6 +37,17 @@ PerId = Literal[
     "votes",  # hash, with the deferral: each person's decision
     "awaiting",  # sorted set for an email or a group: pending deferral ids by deadline
     "concerned",  # sorted set for an email or a group, trimmed: settled deferral ids by time
+    "claimable",  # hash for a task, until its step ends: the call that its caller may claim
+    "consent",  # hash, kept for the retention after it is settled: a consent prompt
+    "consenters",  # set for a consent prompt: the tasks that wait on it
+    "open-consent",  # string for a user and a server, expires: their pending prompt's id
+    "oauth",  # string, encrypted: an OAuth token, client registration or flow in progress
+    "connections",  # hash for a user: the servers that they have connected
+    "chat",  # expires: a channel adapter's state, such as a posted message, a cursor or a lease
+    "delivery",  # hash for a deferral or a prompt, expires: how telling each target went
+    "session",  # expires: a sign-in to the inbox
+    "a2a",  # expires: a standard A2A task's context and push settings
+    "gateway",  # expires: the task that serves a user's call through the MCP gateway
     "answer",  # string, expires: the first answer to an Idempotency-Key
     "operation",  # string, expires: the last reply in one of a process's retry slots
     "outbox",  # stream for a channel adapter, emptied by delivery
@@ -57,13 +71,16 @@ class Keys:
         return self.prefix + task_id
 
 
-def lua_names() -> str:
+def lua_names(script: str) -> str:
     """Lua that defines `key.<name>` and `key.<name>(id)`, given a local `prefix`."""
-    entries = [f"{name.replace('-', '_')} = prefix .. '{name}'" for name in get_args(Single)]
+    entries: dict[str, str] = {name: f"prefix .. '{name}'" for name in get_args(Single)}
     starts = {name: f"prefix .. '{name}:'" for name in get_args(PerId)} | {
         "job_id": "prefix",
         "job": f"'{job_key_prefix}' .. prefix",
         "job_tries": f"'{retry_key_prefix}' .. prefix",
     }
-    entries += [f"{name} = function(id) return {start} .. id end" for name, start in starts.items()]
-    return "local key = {" + ", ".join(entries) + "}"
+    entries |= {name: f"function(id) return {start} .. id end" for name, start in starts.items()}
+    # Redis builds this table on every run, so it holds only the names that the script uses.
+    used = set(re.findall(r"\bkey\.(\w+)", script))
+    named = ((name.replace("-", "_"), value) for name, value in entries.items())
+    return "local key = {" + ", ".join(f"{k} = {v}" for k, v in named if k in used) + "}"

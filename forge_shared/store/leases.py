@@ -34,6 +34,24 @@ class Paused:
     next_timer_s: float = 0
 
 
+@dataclass(frozen=True)
+class SideWait:
+    """The step's latest wait for consent or for a claim."""
+
+    kind: Literal["consent", "claim"]
+    status: Literal["pending", "granted", "refused", "expired"]
+    age_ms: int
+    """Since it took that status."""
+    consent_id: str
+
+
+def _side_wait(fields: dict[str, Any], now: int) -> SideWait | None:
+    if "side" not in fields:
+        return None
+    age = now - int(fields["side_at"])
+    return SideWait(fields["side"], fields["side_status"], age, fields.get("consent_id", ""))
+
+
 @dataclass
 class _Unsaved:
     outcome: Outcome | None = None
@@ -50,7 +68,7 @@ class Lease:
     """
 
     def __init__(self, transitions: Transitions, claimed: Sequence[Any]) -> None:
-        task_id, flat, entries, deferrals = claimed
+        task_id, flat, entries, deferrals, now = claimed
         fields = as_fields(flat)
         self.task_id: str = task_id
         self.epoch = int(fields["epoch"])
@@ -59,12 +77,13 @@ class Lease:
         self.transcript = [_entry.decode(entry) for entry in entries]
         self.deferrals = [deferral for each in deferrals if (deferral := as_deferral(each))]
         """The settled deferrals of the current step, oldest first."""
+        self.side_wait = _side_wait(fields, now)
         self.found_started = fields.get("started") == "running"
         """An earlier holder started the current call's tool and stored no result."""
         self.tool_unsaved = False
         """This holder has started a tool, and Redis does not yet know how it ended."""
         self.is_over = False
-        self._transitions = transitions
+        self.transitions = transitions
         self._unsaved = _Unsaved()
 
     def record(self, entry: Entry) -> None:
@@ -81,6 +100,7 @@ class Lease:
         # Redis knows only of the first step to close since the last write.
         self._unsaved.outcome = self._unsaved.outcome or outcome
         self.deferrals = []
+        self.side_wait = None
         self.found_started = False
 
     async def save(self) -> None:
@@ -91,11 +111,21 @@ class Lease:
         state, *timer = await self._write(
             "pause", **arguments, hold=hold, vote=vote and vote_argument(vote)
         )
+        self.side_wait = None
         self.is_over = state == "parked"
         return Paused(arguments["deferral_id"], state, int(timer[0]) / 1000 if timer else 0)
 
+    async def pause_aside(
+        self, side: Literal["consent", "claim"], detail: UpdateDetail, timeout_ms: int, **what: str
+    ) -> None:
+        """Park the task at once: people take longer over these than a hold lasts."""
+        await self._write(
+            "pause_aside", side=side, detail=to_json(detail), timeout_ms=timeout_ms, **what
+        )
+        self.is_over = True
+
     async def read_deferral(self, deferral_id: str) -> Deferral:
-        deferral = await DeferralStore(self._transitions).read(deferral_id)
+        deferral = await DeferralStore(self.transitions).read(deferral_id)
         if deferral is None:
             raise LeaseLost
         return deferral
@@ -103,7 +133,7 @@ class Lease:
     async def release(self, *, keep_if_ready: bool = False) -> bool:
         """Give the task back, without the notes. False if it was kept because it can go on."""
         (word,) = await self._fenced("release", keep_if_ready=keep_if_ready)
-        self.is_over = word == "released"
+        self.is_over = bool(word == "released")
         return self.is_over
 
     async def mark_started(self, args: str) -> None:
@@ -114,6 +144,11 @@ class Lease:
         self.tool_unsaved = word == "started"
         if word != "started":
             raise Unapproved
+
+    async def unmark(self) -> None:
+        """Give the approval back. Only for a call that is known not to have run."""
+        await self._write("unstart")
+        self.tool_unsaved = False
 
     async def finish(self, state: Literal["completed", "failed"], detail: UpdateDetail) -> None:
         events = [to_json(event) for event in closing_events(state, detail.usage)]
@@ -129,12 +164,12 @@ class Lease:
         return reply
 
     async def _fenced(self, script: str, **arguments: object) -> list[Any]:
-        reply: list[Any] = await self._transitions.run(
+        reply: list[Any] = await self.transitions.run(
             script,
             task_id=self.task_id,
-            worker=self._transitions.connection.node_id,
+            worker=self.transitions.connection.node_id,
             epoch=self.epoch,
-            lease_ms=self._transitions.config.worker.lease.ms,
+            lease_ms=self.transitions.config.worker.lease.ms,
             **arguments,
         )
         if reply == ["stale"]:

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from forge_shared.consent import ConsentPrompt
 from forge_shared.deferrals import Ballot, Deferral, Held, Vote
 from forge_shared.jsontext import JsonObject, to_json
 
@@ -43,6 +44,20 @@ def as_deferral(description: list[Any]) -> Deferral | None:
         started_at=int(fields["started_at"]) if "started_at" in fields else None,
         outcome=fields.get("outcome"),
         read_at=now,
+    )
+
+
+def as_consent(consent_id: str, fields: dict[str, Any]) -> ConsentPrompt | None:
+    if not fields:
+        return None
+    return ConsentPrompt(
+        id=consent_id,
+        subject=fields["subject"],
+        server=fields["server"],
+        url=fields["url"],
+        status=fields["status"],
+        deadline=int(fields["deadline"]),
+        task_id=fields["task_id"],
     )
 
 

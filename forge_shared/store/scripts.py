@@ -30,5 +30,6 @@ def load_script(name: str) -> Script:
 
     add("lib/base")
     add(name)
-    source = "\n".join(["local prefix = ARGV[1]", lua_names(), *bodies.values()])
+    body = "\n".join(bodies.values())
+    source = f"local prefix = ARGV[1]\n{lua_names(body)}\n{body}"
     return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())

@@ -13,7 +13,7 @@ from forge_shared.jsontext import to_json
 from forge_shared.messages import Message, agent_says
 from forge_shared.store.jobs import job_blob
 from forge_shared.store.paging import Page, read_page
-from forge_shared.store.records import UnexpectedReply, as_deferral, as_fields
+from forge_shared.store.records import UnexpectedReply, as_consent, as_deferral, as_fields
 from forge_shared.store.transitions import Idempotency, KeyReused, NotFound, Transitions
 from forge_shared.tasks import (
     ENDED,
@@ -69,6 +69,17 @@ class Overloaded:
     cause: Overload
 
 
+@dataclass(frozen=True)
+class CallClaimed:
+    args: str
+    """As JSON: the very bytes that were cleared."""
+
+
+@dataclass(frozen=True)
+class NotClaimable:
+    state: TaskState
+
+
 class TaskStore:
     def __init__(self, transitions: Transitions) -> None:
         self._transitions = transitions
@@ -109,7 +120,7 @@ class TaskStore:
 
     async def read(self, task_id: str, *, since: int | None = 0) -> Task | None:
         """The task with its updates from position `since`, or with none."""
-        flat, updates, deferral = await self._connection.script(
+        flat, updates, deferral, consent, claimable_args = await self._connection.script(
             "read_task", task_id=task_id, since=since
         )
         if not flat:
@@ -120,6 +131,8 @@ class TaskStore:
             turn=int(fields["turn"]),
             holder=fields.get("holder", ""),
             deferral=as_deferral(deferral),
+            consent=as_consent(fields.get("consent_id", ""), as_fields(consent)),
+            claimable_args=claimable_args,
             updates=[_update.decode(update) for update in updates],
         )
 
@@ -135,6 +148,32 @@ class TaskStore:
             entry_not_started=to_json(Interrupted(tool_started=False)),
         )
         return reply[0] in ("canceled", "already_ended")
+
+    async def claim_call(
+        self, task_id: str, *, owner: str, caller_runs_it: bool
+    ) -> CallClaimed | NotClaimable | NotFound:
+        """Claim the call of an `input-required` task. Of any number of claims, one succeeds."""
+        ending = {
+            "detail": to_json(UpdateDetail(agent_says("Claimed by the caller"), {"claimed": True})),
+            "event": to_json(AuditEvent("tool_exec", {"phase": "start", "external": True})),
+            "closing_events": [to_json(event) for event in closing_events("completed")],
+        }
+        reply = await self._transitions.run(
+            "claim_call", task_id=task_id, owner=owner, **(ending if caller_runs_it else {})
+        )
+        match reply:
+            case ["claimed", args]:
+                return CallClaimed(args)
+            case ["not_claimable", state]:
+                return NotClaimable(state)
+            case ["not_found"]:
+                return NotFound()
+        raise UnexpectedReply("claim_call", reply)
+
+    async def watch(self, task_id: str, adapter: str) -> bool:
+        """Add an adapter to an active turn's watchers. False if no turn is active."""
+        reply = await self._transitions.run("watch", task_id=task_id, adapter=adapter)
+        return bool(reply == ["watching"])
 
     async def page(
         self, *, owner: str | None, state: TaskState | None, limit: int, cursor: str | None

@@ -1,5 +1,7 @@
 """What the step machine needs of a tool."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -18,6 +20,21 @@ class RefusedCall(ToolError):
     def __init__(self, message: str, event: AuditEvent) -> None:
         super().__init__(message)
         self.event = event
+
+
+class TokenRefused(ToolError):
+    """The server answered 401, so the call certainly did not run and keeps its approval."""
+
+
+@dataclass
+class ConsentRequired(Exception):
+    """The user has not connected this server, or has revoked the connection."""
+
+    server: str
+    subject: str
+    timeout_ms: int
+    make_link: Callable[[], Awaitable[str]]
+    """Called only if no other task is already waiting for the same consent. Raises ToolError."""
 
 
 @dataclass(frozen=True)
@@ -57,3 +74,15 @@ class Tool(Protocol):
 
         Cancelling the coroutine stops whatever can be stopped.
         """
+
+
+class Delegated(ABC):
+    """A tool that needs a token for each call. It is asked only once policy has cleared one."""
+
+    @abstractmethod
+    async def on_behalf_of(self, caller: Identity) -> Tool:
+        """The tool with the token that this call should use, or ConsentRequired, or ToolError."""
+
+    @abstractmethod
+    def not_granted(self) -> ToolError:
+        """What the model is told when the user refuses, or the wait ends."""

@@ -6,6 +6,7 @@ from forge_shared.import_paths import import_object
 from forge_worker.tools.base import Tool
 from forge_worker.tools.cli_execute import CliExecute
 from forge_worker.tools.environment import user_environment
+from forge_worker.tools.external import ExternalTool
 from forge_worker.tools.http_request import HttpRequest
 from forge_worker.tools.python_tool import PythonTool
 from forge_worker.tools.signature import UnsupportedSignature
@@ -27,6 +28,8 @@ def load_tools(settings: Settings) -> dict[str, Tool]:
 
 
 def _load(config: ToolConfig, settings: Settings) -> Tool:
+    if config.external:
+        return ExternalTool(config)
     if config.python:
         return _load_function(config, settings)
     if config.name == "cli_execute":

@@ -76,7 +76,7 @@ def keys(shape):
 
 
 def test_the_reference_names_every_key():
-    page = (ROOT / "docs" / "configuration.md").read_text()
+    page = "\n".join(path.read_text() for path in (ROOT / "docs").rglob("*.md"))
     documented = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", page))))
     known = set(keys(inspect.type_info(Config)))
     assert {"quorum", "jwks_url", "allowed_binaries"} <= known

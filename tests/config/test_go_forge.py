@@ -7,7 +7,7 @@ SKILL = "---\nmetadata:\n  forge:\n    {}\n---\nAbout guardrails: none.\n"
     "text",
     [
         "mcp: {servers: [{name: a}]}",
-        "channels: [slack]",
+        "schedules: [nightly]",
         "model: {provider: ollama, auth_scheme: bearer}",
         "security: {intent_drift: {enabled: true}}",
         "security: {pdp: {enabled: false}}",

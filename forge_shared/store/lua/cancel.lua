@@ -2,15 +2,13 @@
 -- arg: task_id, detail, closing_events, entry_started and entry_not_started (for the transcript);
 --   owner, unless an operator asks.
 -- Replies: canceled; already_ended; not_found.
---#include deferrals
+--#include waits
 
 return once(function()
   local task = load_task(arg.task_id)
   if not task or (arg.owner and task.owner ~= arg.owner) then return { 'not_found' } end
   if ENDED[task.state] then return { 'already_ended' } end
 
-  local deferral = pending_deferral(task)
-  if deferral then settle(task, deferral, 'canceled') end
   write('RPUSH', key.transcript(task.id), task.started and arg.entry_started or arg.entry_not_started)
   close_step(task, task.started and 'unknown' or 'not_run')
   ring_holder({ id = task.id, holder = task.holder, state = 'canceled' })

@@ -2,18 +2,16 @@
 -- A task that is due only for a reminder or an escalation is parked again here and takes no slot.
 -- arg: worker, count, lease_ms.
 -- Reply: milliseconds until the next job is due (-1 if there is none), then for each task its id,
---   its hash, its transcript and the deferrals of its current step.
---#include deferrals
+--   its hash, its transcript, the deferrals of its current step and the time.
+--#include waits
 --#include describe
 
 local function claim(task)
-  local deferral = pending_deferral(task)
-  if deferral then
-    run_timers(task, deferral)
-    if deferral.status == 'pending' then
-      park(task, deferral)
-      return false
-    end
+  local next_at = tend_wait(task)
+  -- Only a worker can look for a token, so a task that waits for consent is handed out anyway.
+  if next_at and task.side ~= 'consent' then
+    park(task, next_at)
+    return false
   end
   local hash = key.task(task.id)
   if task.holder then
@@ -21,6 +19,7 @@ local function claim(task)
     audit('{"event":"task_recovered"}', task, cjson.encode({ crashes = crashes }))
   end
   write('HSET', hash, 'holder', arg.worker)
+  if task.look_now then write('HDEL', hash, 'look_now') end
   task.epoch = digits(write('HINCRBY', hash, 'epoch', 1))
   schedule(task.id, now + arg.lease_ms)
   if task.state == 'submitted' then move(task, 'working') end
@@ -57,7 +56,7 @@ for i = 2, #claimed, 2 do
     local deferrals = {}
     for n, deferral_id in ipairs(words(state[3] or nil)) do deferrals[n] = describe(deferral_id) end
     reply[#reply + 1] =
-      { id, call('HGETALL', hash), call('LRANGE', key.transcript(id), 0, -1), deferrals }
+      { id, call('HGETALL', hash), call('LRANGE', key.transcript(id), 0, -1), deferrals, now }
   end
 end
 return reply

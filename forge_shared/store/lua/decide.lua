@@ -2,20 +2,7 @@
 -- arg: deferral_id, vote; optionally answer (names the Idempotency-Key) with its fingerprint.
 -- Replies: recorded, with the deferral's id, its status, the approvals and the quorum; too_late,
 --   with the status and the approver; key_reused; not_found.
---#include deferrals
-
--- A live holder answers its bell long before this. If it is dead, another worker takes the task
--- without waiting out the lease; if it is only slow, the fence makes the takeover harmless.
-local TAKEOVER_MS = 400
-
-local function resume(task)
-  if task.holder then
-    ring_holder(task)
-    schedule(task.id, now + TAKEOVER_MS)
-  else
-    schedule_now(task)
-  end
-end
+--#include waits
 
 return once(function()
   local answer = arg.answer and call('GET', key.answer(arg.answer))

@@ -7,9 +7,9 @@ return once(function()
   local task = held_task()
   if not task then return { 'stale' } end
   save_changes(task)
-  local deferral = pending_deferral(task)
-  if deferral then settle(task, deferral, 'canceled') end
-  if task.waits or task.started then close_step(task, task.started and 'unknown' or 'not_run') end
+  if task.waits or task.started or task.side then
+    close_step(task, task.started and 'unknown' or 'not_run')
+  end
   end_turn(task, arg.state, arg.detail, arg.closing_events)
   return { 'finished' }
 end)

@@ -10,6 +10,7 @@ return once(function()
   if not task or task.state ~= 'working' then return { 'stale' } end
   save_changes(task)
   note_progress(task)
+  forget_side_wait(task)
 
   local deferral, flat = arg.fields, {}
   deferral.task_id, deferral.status, deferral.approver = task.id, 'pending', ''
@@ -40,7 +41,7 @@ return once(function()
   announce(task)
 
   if deferral.status == 'pending' and not arg.hold then
-    park(task, deferral)
+    park(task, next_timer(deferral))
     return { 'parked' }
   end
   extend_lease(task)

@@ -6,11 +6,10 @@
 return once(function()
   local task = held_task()
   if not task then return { 'stale' } end
-  local deferral = pending_deferral(task)
-  if deferral then run_timers(task, deferral) end
+  local next_at = tend_wait(task)
   announce(task)
-  if deferral and deferral.status == 'pending' then
-    park(task, deferral)
+  if next_at then
+    park(task, next_at)
   elseif arg.keep_if_ready then
     extend_lease(task)
     return { 'ready' }

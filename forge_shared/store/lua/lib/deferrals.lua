@@ -1,4 +1,4 @@
--- A deferral's life: votes, timers, settling, and the end of the step that it belongs to.
+-- A deferral's life: votes, timers and settling.
 --#include tasks
 
 local function load_deferral(id)
@@ -117,27 +117,4 @@ local function next_timer(deferral)
     at = math.min(at, tonumber(deferral.escalate_at))
   end
   return at
-end
-
--- A parked task is one job, scored at its next timer, and costs nothing else.
-local function park(task, deferral)
-  drop_holder(task)
-  schedule(task.id, next_timer(deferral))
-end
-
--- Ends the current step: its deferrals learn how it went, and only now begin to age, so an
--- approval outlasts any time without a worker.
-local function close_step(task, outcome)
-  for _, id in ipairs(words(task.waits)) do
-    local state = call('HMGET', key.deferral(id), 'status', 'channels')
-    if state[1] == 'approved' then
-      write('HSET', key.deferral(id), 'outcome', outcome)
-      notify(state[2] or nil, 'ended', task, id)
-    end
-    for _, name in ipairs({ key.deferral, key.held, key.votes }) do
-      write('PEXPIRE', name(id), arg.retention_ms)
-    end
-  end
-  task.waits, task.started = nil, nil
-  write('HDEL', key.task(task.id), 'waits', 'started')
 end

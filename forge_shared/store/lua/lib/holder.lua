@@ -1,7 +1,7 @@
 -- What every write by a task's holder has in common.
 -- arg: task_id, worker, epoch, lease_ms, and what has happened since its last write: outcome (of
 -- the step that ended), entries (for the transcript), updates (for the caller), events (audit).
---#include deferrals
+--#include waits
 
 local function held_task()
   local task = load_task(arg.task_id)
@@ -13,7 +13,11 @@ local function note_progress(task)
 end
 
 local function save_changes(task)
-  if arg.outcome then close_step(task, arg.outcome) end
+  if arg.outcome then
+    close_step(task, arg.outcome)
+    -- A step can end during a wait, for instance when its tool has been removed.
+    if task.state ~= 'working' then move(task, 'working') end
+  end
   for _, entry in ipairs(arg.entries or {}) do
     write('RPUSH', key.transcript(task.id), entry)
     note_progress(task)

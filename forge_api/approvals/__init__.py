@@ -1,0 +1,8 @@
+"""The approval API, for tools that the caller runs itself."""
+
+from forge_api.feature import Feature
+from forge_api.node import Node
+
+
+def feature(node: Node) -> Feature:
+    return Feature()

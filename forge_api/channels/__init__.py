@@ -1,0 +1,8 @@
+"""Telling approvers where they already are."""
+
+from forge_api.feature import Feature
+from forge_api.node import Node
+
+
+def feature(node: Node) -> Feature:
+    return Feature()

@@ -1,0 +1,8 @@
+"""The fleet's tools over MCP, at /mcp."""
+
+from forge_api.feature import Feature
+from forge_api.node import Node
+
+
+def feature(node: Node) -> Feature:
+    return Feature()

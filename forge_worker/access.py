@@ -1,0 +1,118 @@
+"""What a cleared call may still wait for: its user's consent, and its caller's claim."""
+
+import logging
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import NoReturn
+
+from forge_shared.audit.events import AuditEvent
+from forge_shared.config.durations import format_duration
+from forge_shared.consent import pair_id
+from forge_shared.deferrals import digest_of
+from forge_shared.jsontext import to_json
+from forge_shared.messages import agent_says
+from forge_shared.store.consents import ConsentStore
+from forge_shared.store.leases import Lease
+from forge_shared.tasks import UpdateDetail
+from forge_shared.transcript import Inbound
+from forge_worker.failures import Parked, TurnFailed
+from forge_worker.policy.subjects import ToolCall
+from forge_worker.tools.base import ConsentRequired, Delegated, Tool, ToolError
+
+log = logging.getLogger(__name__)
+
+# A claim says "a client is waiting now". One that sat in the queue longer than this says nothing.
+CLAIM_FRESH_MS = 10_000
+
+
+@dataclass(frozen=True)
+class Access:
+    lease: Lease
+    inbound: Inbound
+    claim_timeout_ms: int
+
+    async def finish_waiting(self, tool: Tool) -> None:
+        """For a task that was claimed during or after a side wait. Returns if it may go on."""
+        side = self.lease.side_wait
+        if side is None or side.status == "granted":
+            return
+        if side.kind == "claim":
+            limit = format_duration(self.claim_timeout_ms)
+            raise TurnFailed(f"the call was not claimed within {limit}; ask again", "unclaimed")
+        if not isinstance(tool, Delegated):
+            raise ToolError("it was reconfigured while the call waited; call it again")
+        if side.status != "pending":
+            raise tool.not_granted()
+        try:
+            await tool.on_behalf_of(self.inbound.caller)
+        except (ConsentRequired, ToolError):
+            # A fault while looking is no answer either; the deadline bounds the wait.
+            await self.lease.release()
+            raise Parked from None
+        if prompt := await self._consents.read(side.consent_id):
+            await self._consents.resolve(
+                prompt.subject, prompt.server, "granted", held_task_id=self.lease.task_id
+            )
+
+    async def obtain(self, tool: Tool, call: ToolCall, *, runs_elsewhere: bool) -> Tool:
+        """The tool, ready to run this call now. Raises Parked if the call has to wait."""
+        if isinstance(tool, Delegated):
+            try:
+                tool = await tool.on_behalf_of(call.caller)
+            except ConsentRequired as need:
+                await self._await_consent(need)
+        side = self.lease.side_wait
+        has_waited = side is not None or bool(self.lease.deferrals)
+        is_claimed = side is not None and side.kind == "claim" and side.age_ms < CLAIM_FRESH_MS
+        if runs_elsewhere or (self.inbound.attended and has_waited and not is_claimed):
+            await self._await_claim(call)
+        return tool
+
+    @property
+    def _consents(self) -> ConsentStore:
+        return ConsentStore(self.lease.transitions)
+
+    async def _await_consent(self, need: ConsentRequired) -> NoReturn:
+        shared = await self._consents.pending(need.subject, need.server)
+        deadline = datetime.now(UTC) + timedelta(milliseconds=need.timeout_ms)
+        fields = {
+            "server": need.server,
+            "subject": need.subject,
+            "deadline": f"{deadline:%Y-%m-%dT%H:%M:%SZ}",
+            "timeout_ms": need.timeout_ms,
+        }
+        text = f"Authorization required: connect {need.server} to continue (as {need.subject})"
+        await self.lease.pause_aside(
+            "consent",
+            UpdateDetail(agent_says(text)),
+            need.timeout_ms,
+            pair=pair_id(need.subject, need.server),
+            subject=need.subject,
+            server=need.server,
+            consent_id=f"c_{secrets.token_hex(10)}",
+            url=shared.url if shared else await _link(need),
+            event=to_json(AuditEvent("mcp_auth_required", fields)),
+        )
+        raise Parked
+
+    async def _await_claim(self, call: ToolCall) -> NoReturn:
+        args = to_json(call.args)
+        await self.lease.pause_aside(
+            "claim",
+            UpdateDetail(agent_says(f"Cleared: waiting for the caller to claim {call.tool}")),
+            self.claim_timeout_ms,
+            tool=call.tool,
+            args=args,
+            digest=digest_of(args),
+        )
+        raise Parked
+
+
+async def _link(need: ConsentRequired) -> str:
+    try:
+        return await need.make_link()
+    except ToolError as error:
+        # The user may still connect some other way, so the call waits regardless.
+        log.warning("no consent link for %r: %s", need.server, error)
+        return ""
