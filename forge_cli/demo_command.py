@@ -7,6 +7,8 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import typer
+
 from forge_cli.terminal import fail, say, say_lines
 
 
@@ -31,10 +33,11 @@ def demo() -> None:
         try:
             fleet.start(apis=2, workers=2)
             demo_story.tell(fleet, ask=sys.stdin.isatty() and sys.stdout.isatty())
-        except (MemberFailed, demo_story.ClaimFailed) as error:
+        except (MemberFailed, demo_story.ClaimFailed, typer.Exit) as error:
             for member in fleet.members:
                 say_lines(member.log()[-2000:], prefix=f"{member.name}: ", err=True)
-            fail(f"the demo failed: {str(error).splitlines()[0]}")
+            cause = "a request failed" if isinstance(error, typer.Exit) else str(error)
+            fail(f"the demo stopped: {cause.splitlines()[0]}")
     say()
     say("Every process has stopped. To make your own agent: forge init, then forge run.")
 

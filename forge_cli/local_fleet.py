@@ -70,7 +70,7 @@ class Member:
         give_up_at = time.monotonic() + START_TIMEOUT_S
         while not (found := line.search(self.log())):
             if not self.alive or time.monotonic() > give_up_at:
-                raise MemberFailed(f"{self.name} did not start:\n{self.log()}")
+                raise MemberFailed(f"{self.name} did not start\n{self.log()}")
             time.sleep(POLL_S)
         return found[1]
 

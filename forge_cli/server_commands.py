@@ -1,6 +1,7 @@
 """`forge run`, `forge api` and `forge worker`. Server code loads only once one of them runs."""
 
 import secrets
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,8 +14,6 @@ from forge_cli.terminal import say, warn
 from forge_shared.config.settings import ConfigError, Settings
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from forge_cli.services import Service
 
 API_READY = "API ready at"
@@ -48,7 +47,7 @@ def run(
     no_auth: NoAuthOption = False,
     verbose: VerboseOption = False,
 ) -> None:
-    """Run an API node and a worker together, with embedded Redis unless a URL is set."""
+    """Run an API node and a worker together. Redis is embedded unless a URL is set."""
     from forge_cli.services import run_services
 
     settings = _prepare(config, verbose)
@@ -143,17 +142,17 @@ def _api_service(
     redis_url: str,
     token: str,
     no_auth: bool,
-    publish_url: "Callable[[str], None] | None" = None,
+    publish_url: Callable[[str], None] | None = None,
 ) -> "Service":
     from forge_api.server import ApiOptions, serve_api
 
     options = ApiOptions(
-        host=host, port=port, redis_url=redis_url, runtime_token=token, no_auth=no_auth
+        host=host, port=port, redis_url=redis_url, runtime_token=token or None, no_auth=no_auth
     )
 
     def announce(url: str) -> None:
         if publish_url:
-            publish_url(url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:"))
+            publish_url(url)
         say(f"{API_READY} {url}")
 
     return lambda stop: serve_api(settings, options, stop, announce)

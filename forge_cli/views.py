@@ -28,7 +28,7 @@ def show_deferral(client: ForgeClient, task_id: str, deferral: JsonObject) -> No
     _show_fields(
         ("Task", task_id),
         ("Deferral", deferral["id"]),
-        ("Requester", _person(deferral.get("requester"))),
+        ("Requester", deferral.get("requester")),
         ("Asked of", deferral.get("to")),
         ("Approvers", ", ".join(deferral.get("approvers") or ())),
         ("Quorum", quorum if quorum > 1 else None),
@@ -43,6 +43,8 @@ def show_deferral(client: ForgeClient, task_id: str, deferral: JsonObject) -> No
     if deferral.get("content"):
         say("  Held text")
         say_lines(deferral["content"], prefix=QUOTED)
+    elif deferral["kind"] != "tool_call" and "content" not in deferral:
+        say(f"An approver reads the held text with: {client.command('pending', deferral['id'])}")
     if status == "pending":
         for label, name in (("To approve:", "approve"), ("To reject: ", "reject")):
             say(f"{label} {client.command(name, task_id, '--deferral', deferral['id'])}")
@@ -102,12 +104,6 @@ def _subject(deferral: JsonObject) -> str:
     tool, kind = deferral.get("tool", ""), deferral.get("kind", "tool_call")
     names = {"tool_call": tool, "tool_output": f"the output of {tool}"}
     return str(names.get(kind, f"a {kind}"))
-
-
-def _person(identity: JsonObject | str | None) -> str | None:
-    if isinstance(identity, dict):
-        return identity.get("email") or identity.get("user_id")
-    return identity
 
 
 def _vote(vote: JsonObject) -> str:
