@@ -103,9 +103,12 @@ async def read(node: Node, caller: Identity, task_id: str, *, since: int | None 
     return task
 
 
-async def cancel(node: Node, caller: Identity, task_id: str, reason: str = "") -> Task:
+async def cancel(
+    node: Node, caller: Identity, task_id: str, reason: str = "", *, turn: int | None = None
+) -> Task:
     reason = reason[:MAX_REASON_LENGTH] or "external_signal"
-    if not await node.tasks.cancel(task_id, owner=node.owner_filter(caller), reason=reason):
+    owner = node.owner_filter(caller)
+    if not await node.tasks.cancel(task_id, owner=owner, reason=reason, turn=turn):
         raise task_not_found(task_id)
     return await read(node, caller, task_id)
 

@@ -66,7 +66,7 @@ def _audited_headers(scope: Scope) -> dict[str, str]:
 def _verified(request: Request, caller: Identity) -> AuditEvent:
     holder = RUNTIME if caller.asserted else caller
     fields = {
-        "provider": holder.provider,
+        "provider": holder.provider.partition(":")[0],
         "user_id": holder.user_id,
         "org_id": holder.org_id,
         "groups_count": len(holder.groups),
@@ -76,7 +76,8 @@ def _verified(request: Request, caller: Identity) -> AuditEvent:
 
 def _failed(request: Request, refusal: Unauthenticated) -> AuditEvent:
     top = {"correlation_id": secrets.token_hex(8), "seq": 1}
-    return AuditEvent("auth_fail", {"reason": refusal.reason} | _describe(request), top)
+    fields = {"reason": refusal.reason, "detail": refusal.detail}
+    return AuditEvent("auth_fail", fields | _describe(request), top)
 
 
 def _describe(request: Request) -> JsonObject:

@@ -136,12 +136,15 @@ class TaskStore:
             updates=[_update.decode(update) for update in updates],
         )
 
-    async def cancel(self, task_id: str, *, owner: str | None, reason: str) -> bool:
+    async def cancel(
+        self, task_id: str, *, owner: str | None, reason: str, turn: int | None = None
+    ) -> bool:
         """Whether there is such a task, of this owner if one is given. An ended one stays as is."""
         reply = await self._transitions.run(
             "cancel",
             task_id=task_id,
             owner=owner,
+            turn=turn,
             detail=to_json(UpdateDetail(agent_says(f"cancelled: {reason}"))),
             closing_events=[to_json(event) for event in closing_events("canceled", reason=reason)],
             entry_started=to_json(Interrupted(tool_started=True)),
