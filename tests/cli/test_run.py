@@ -1,0 +1,148 @@
+"""`forge run` as a real process, with the client commands against it."""
+
+import json
+import os
+import shlex
+import signal
+import stat
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+from forge_cli.local_fleet import Member
+from forge_cli.server_commands import API_READY, WORKER_READY
+from tests.support.waiting import wait_until
+
+CONFIG = {
+    "agent_id": "cli",
+    "version": "0.1.0",
+    "tools": [{"name": name, "python": f"tools:{name}"} for name in ("pay", "linger")],
+    "security": {"defer": {"enabled": True, "tools": {"pay": {"to": "ops", "editable": True}}}},
+}
+TOOLS = """
+import pathlib, time
+
+def pay(amount: int) -> str:
+    "Pay."
+    return f"paid {amount}"
+
+def linger(name: str) -> str:
+    "Run until told to end."
+    here = pathlib.Path(__file__).parent
+    (here / f"{name}.started").touch()
+    while not (here / f"{name}.end").exists():
+        time.sleep(0.01)
+    return "ended"
+"""
+FORGE = [sys.executable, "-m", "forge_cli"]
+PAY = ["send", "--tool", "pay", "--args", '{"amount": 5}']
+
+
+@contextmanager
+def forge_run(folder):
+    (folder / "forge.yaml").write_text(json.dumps(CONFIG))
+    (folder / "tools.py").write_text(TOOLS)
+    process = Member("run", ["run", "--port", "0"], folder, os.environ)
+    try:
+        process.announced(API_READY)
+        process.announced(WORKER_READY)
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait()
+        finally:
+            process.terminate()  # A stop that hangs fails the test, but leaves no Redis behind.
+            print(process.log())
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    with forge_run(folder):
+        yield folder
+
+
+@pytest.fixture
+def project(running, monkeypatch):
+    monkeypatch.chdir(running)
+    return running
+
+
+@contextmanager
+def paused_send(task_id):
+    """A `forge send` at its pause, and the words of the approve and reject commands it printed."""
+    command = [*FORGE, *PAY, f"--id={task_id}"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, **pipes) as send:
+        try:
+            printed = (shlex.split(line)[3:] for line in send.stdout if line.startswith("To "))
+            yield send, next(printed), next(printed)
+        finally:
+            send.kill()
+
+
+def test_the_printed_command_approves_the_pause(project, forge):
+    with paused_send("-it's 100% odd?#..") as (send, approve, _):
+        assert forge(*approve).stdout.startswith("Approved")
+        assert send.stdout.read().endswith("paid 5\n")
+        assert send.wait() == 0
+    assert "HTTP 409" in forge(*approve).stderr
+
+
+def test_a_reject_fails_the_send_with_the_reason(project, forge):
+    with paused_send("refused") as (send, _, reject):
+        assert forge(*reject, "--approver", "ana", "--note", "too much").exit_code == 0
+        assert "rejected by ana: too much" in send.stdout.read()
+        assert send.wait() == 1
+    assert "refused" in forge("task", "--state", "failed").stdout
+    assert "nothing to cancel" in forge("cancel", "refused").stderr
+
+
+def test_an_edit_runs_with_the_new_arguments(project, forge):
+    with paused_send("edited") as (send, approve, _):
+        assert forge(*approve, "--args", '{"amount": 2}').exit_code == 0
+        assert send.stdout.read().endswith("paid 2\n")
+
+
+def test_ctrl_c_leaves_the_task_waiting_until_it_is_cancelled(project, forge):
+    with paused_send("left") as (send, _, _):
+        send.send_signal(signal.SIGINT)
+        assert "Task left goes on" in send.stdout.read()
+    assert "left" in forge("pending").stdout
+    assert '"amount": 5' in forge("task", "left").stdout
+    assert forge("cancel", "left").stdout == "Task left is canceled.\n"
+    assert "left" not in forge("pending").stdout
+
+
+def test_a_second_run_is_refused_and_leaves_the_token_alone(project):
+    token_file = project / ".forge/runtime.token"
+    token = token_file.read_text()
+    second = subprocess.run([*FORGE, "run", "--port", "0"], capture_output=True, text=True)
+    assert second.returncode == 1
+    assert "ERROR: another `forge run`" in second.stderr
+    assert token_file.read_text() == token
+    assert (len(token), stat.S_IMODE(token_file.stat().st_mode)) == (43, 0o600)
+
+
+async def test_one_signal_waits_for_tools_and_a_second_does_not(tmp_path, forge, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with forge_run(tmp_path) as process:
+        children = psutil.Process(process.pid).children()
+        for name in ("short", "endless"):
+            arguments = json.dumps({"name": name})
+            forge("send", "--tool", "linger", "--args", arguments, "--id", name, "--no-wait")
+            await wait_until((tmp_path / f"{name}.started").exists, what="tool started")
+
+        process.terminate()
+        await wait_until(lambda: "stopping" in process.log(), what="start of the stop")
+        (tmp_path / "short.end").touch()
+        await wait_until(lambda: "ended" in forge("task", "short").stdout, what="saved result")
+
+        process.terminate()
+        assert process.wait() == 128 + signal.SIGTERM
+    assert not any(child.is_running() for child in children)
+    assert not (tmp_path / ".forge/runtime.token").exists()
