@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection
 from contextlib import aclosing, suppress
 from dataclasses import replace
@@ -73,6 +74,7 @@ async def updates_of_turn(
     node: Node, caller: Identity, task_id: str, start: int
 ) -> AsyncGenerator[tuple[int, Update] | None]:
     """Each update from `start` to the end of its turn, with its position; None when idle."""
+    last_yield = time.monotonic()
     async with aclosing(moments_to_look(node, task_id)) as moments:
         async for _ in moments:
             updates: list[Update] = []
@@ -83,8 +85,10 @@ async def updates_of_turn(
                 if update.state in ENDED:
                     return
                 start += 1
-            if not updates:
-                yield None
+            if updates or time.monotonic() - last_yield > LOOK_AGAIN_S / 2:
+                last_yield = time.monotonic()
+                if not updates:
+                    yield None
 
 
 def as_of(task: Task, position: int) -> Task:

@@ -56,7 +56,8 @@ class Identity(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def principals(self, groups: Mapping[str, Sequence[str]]) -> frozenset[str]:
         """Every entry of an `approvers` or `operators` list that would name this identity."""
         names = {GROUP_PREFIX + group.lower() for group in self.groups}
-        if self.email:
+        # An asserted email is free text, and must not pass for a group.
+        if self.email and not self.email.startswith(GROUP_PREFIX):
             names.add(self.email)
             names.update(GROUP_PREFIX + name for name in groups if self.email in groups[name])
         return frozenset(names)

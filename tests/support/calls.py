@@ -101,7 +101,7 @@ def release(folder, task_id):
     (folder / f"release-{task_id}").touch()
 
 
-async def sse_frames(response):
+async def sse_frames(response, comments=False):
     """Each frame as a dict of its fields, with `data` parsed; a comment has the field ""."""
     fields = {}
     async for line in response.aiter_lines():
@@ -109,5 +109,6 @@ async def sse_frames(response):
             name, _, value = line.partition(": ")
             fields[name] = json.loads(value) if name == "data" else value
         elif fields:
-            yield fields
+            if comments or "" not in fields:
+                yield fields
             fields = {}

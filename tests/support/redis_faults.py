@@ -1,0 +1,96 @@
+"""A Redis that a test may kill, and a proxy that loses replies."""
+
+import asyncio
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import hiredis
+import redis
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class OwnRedis:
+    """A real server on a Unix socket, with the durable settings, that restarts in place."""
+
+    def __init__(self, program, folder, *options):
+        folder.mkdir(exist_ok=True)
+        path = folder / "r.sock"
+        self.url = f"unix://{path}"
+        self.client = redis.Redis.from_url(self.url, decode_responses=True)
+        self._command = [program, "--port", "0", "--unixsocket", str(path), "--dir", str(folder)]
+        self._command += ["--save", "", "--appendonly", "yes", "--appendfsync", "always", *options]
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self.client.close()
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        while self.process.poll() is None:
+            with suppress(redis.RedisError):
+                return self.client.ping()
+            time.sleep(0.02)
+        raise AssertionError(f"{self._command} did not start")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class ReplyLosingProxy:
+    """Lets every script run, but cuts the connection in place of its first reply."""
+
+    def __init__(self, upstream_url, socket_path):
+        self._upstream = urlsplit(upstream_url).path
+        self._path = str(socket_path)
+        self._seen = set()
+        self.url = f"unix://{socket_path}"
+        self.lost = 0
+
+    async def __aenter__(self):
+        self._server = await asyncio.start_unix_server(self._serve, self._path)
+        return self
+
+    async def __aexit__(self, *_):
+        self._server.close()
+
+    async def _serve(self, from_client, to_client):
+        from_redis, to_redis = await asyncio.open_unix_connection(self._upstream)
+        operation = None
+
+        async def requests():
+            nonlocal operation
+            parser = hiredis.Reader()
+            while data := await from_client.read(65536):
+                parser.feed(data)
+                while command := parser.gets():
+                    operation = tuple(command[-2:]) if command[0].startswith(b"EVAL") else None
+                to_redis.write(data)
+
+        async def replies():
+            while data := await from_redis.read(65536):
+                if operation and operation not in self._seen and not data.startswith(b"-NOSCRIPT"):
+                    self._seen.add(operation)
+                    self.lost += 1
+                    return
+                to_client.write(data)
+
+        pumps = [asyncio.create_task(requests()), asyncio.create_task(replies())]
+        try:
+            await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for pump in pumps:
+                pump.cancel()
+            to_client.close()
+            to_redis.close()
