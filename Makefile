@@ -8,7 +8,7 @@ PYTHON ?= $(shell for p in $(CANDIDATES); do \
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench constraints
+.PHONY: install demo test test-environments lint bench constraints
 
 install: $(INSTALLED)
 
@@ -17,6 +17,15 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
+
+# Frameworks and programs that some tests run Forge against. Without them, those tests skip.
+SIDES := $(patsubst tests/environments/%.txt,.venv/sides/%/.installed,$(wildcard tests/environments/*.txt))
+test-environments: $(SIDES)
+
+.venv/sides/%/.installed: tests/environments/%.txt | $(INSTALLED)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --requirement $<
+	@touch $@
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -29,7 +38,6 @@ bench: $(INSTALLED)
 
 # Pins for every platform and Python. Existing pins stay unless ARGS=--upgrade.
 constraints: $(INSTALLED)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
 

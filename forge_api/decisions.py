@@ -82,6 +82,15 @@ def may_review(node: Node, identity: Identity, deferral: Deferral) -> bool:
     return node.is_operator(identity) or electorate.lists(identity)
 
 
+def reveal_arguments(node: Node, identity: Identity, deferral: Deferral) -> str:
+    """The arguments with nothing redacted, for an approver who asks. The asking is audited."""
+    if not may_review(node, identity, deferral):
+        raise ApiError(403, "only an approver may see redacted arguments", code="not_an_approver")
+    fields = {"deferral_id": deferral.id, "approver": identity.display_name}
+    node.audit.record(AuditEvent("task_deferred_revealed", fields, {"task_id": deferral.task_id}))
+    return deferral.held.args
+
+
 def _check_form(node: Node, decision: Decision) -> None:
     if len(decision.note) > MAX_NOTE_LENGTH:
         raise _invalid(f"the note is longer than {MAX_NOTE_LENGTH} characters")

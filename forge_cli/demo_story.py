@@ -81,6 +81,7 @@ class _Story:
         self._workspace.mkdir(exist_ok=True)
         for name in FILES:
             (self._workspace / name).touch()
+        say(f"   Inbox: {self._fleet.apis[1].url}/inbox (sign in with {self._fleet.token})")
         say(f"   The agent works in {self._workspace}")
         self._check_files("to begin with")
 

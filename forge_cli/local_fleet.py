@@ -6,7 +6,7 @@ import secrets
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -92,7 +92,14 @@ class Worker(Member):
 class LocalFleet:
     """Runs the forge.yaml in `folder`. Leaving the `with` block ends every member."""
 
-    def __init__(self, folder: Path, redis_url: str, env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        redis_url: str,
+        env: Mapping[str, str] | None = None,
+        api_args: Sequence[str] = (),
+    ) -> None:
+        self.api_args = api_args
         self.folder = folder
         self.redis_url = redis_url
         self.token = secrets.token_urlsafe(32)
@@ -145,7 +152,12 @@ class LocalFleet:
 
     def _spawn_api(self, env: Mapping[str, str], port: int = 0) -> ApiNode:
         env = {"FORGE_AUTH_TOKEN": self.token, **self._env, **env}
-        node = ApiNode(f"api-{len(self.apis) + 1}", ["api", "--port", str(port)], self.folder, env)
+        node = ApiNode(
+            f"api-{len(self.apis) + 1}",
+            ["api", "--port", str(port), *self.api_args],
+            self.folder,
+            env,
+        )
         self.apis.append(node)
         return node
 

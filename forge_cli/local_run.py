@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -43,6 +44,15 @@ def own_folder(state_dir: Path, token: str) -> Iterator[Callable[[str], None]]:
         if token:
             stack.enter_context(_published(state_dir / TOKEN_FILE, token))
         yield lambda url: stack.enter_context(_published(state_dir / URL_FILE, url))
+
+
+def lasting_secret(state_dir: Path) -> str:
+    """A secret that outlives the process, since links and stored tokens depend on it."""
+    path = state_dir / "secret.key"
+    if not path.exists():
+        with _published(path, secrets.token_hex(32)):
+            pass
+    return path.read_text()
 
 
 def find_local_run(root: Path) -> LocalRun | None:

@@ -3,15 +3,17 @@
 import secrets
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
-from forge_cli.local_run import own_folder
+from forge_cli.local_run import STATE_DIR, TOKEN_FILE, lasting_secret, own_folder
 from forge_cli.options import DEFAULT_CONFIG, ConfigOption
 from forge_cli.terminal import say, warn
 from forge_shared.config.settings import ConfigError, Settings
+from forge_shared.secret_keys import VARIABLE as SECRET_KEY
 
 if TYPE_CHECKING:
     from forge_cli.services import Service
@@ -35,6 +37,10 @@ OperatorTokenOption = Annotated[
 NoAuthOption = Annotated[
     bool, typer.Option("--no-auth", help="Treat every caller as an operator. Loopback only.")
 ]
+WithOption = Annotated[
+    str,
+    typer.Option("--with", metavar="NAMES", help="Chat adapters to start: slack,telegram,msteams."),
+]
 VerboseOption = Annotated[bool, typer.Option("--verbose", "-v", help="Log debug messages too.")]
 
 
@@ -45,6 +51,7 @@ def run(
     redis_url: RedisOption = None,
     auth_token: OperatorTokenOption = None,
     no_auth: NoAuthOption = False,
+    adapters: WithOption = "",
     verbose: VerboseOption = False,
 ) -> None:
     """Run an API node and a worker together. Redis is embedded unless a URL is set."""
@@ -57,7 +64,12 @@ def run(
     with ExitStack() as stack:
         publish_url = stack.enter_context(own_folder(settings.state_dir, token))
         redis_url = _redis_url(settings, redis_url) or _embed_redis(settings, stack)
-        api_node = _api_service(settings, host, port, redis_url, token, no_auth, publish_url)
+        if not settings.env.get(SECRET_KEY, "").strip():
+            env = {**settings.env, SECRET_KEY: lasting_secret(settings.state_dir)}
+            settings = replace(settings, env=env)
+        api_node = _api_service(
+            settings, host, port, redis_url, token, no_auth, adapters, publish_url
+        )
         run_services(
             [api_node, _worker_service(settings, redis_url)], before_forced_exit=stack.close
         )
@@ -70,6 +82,7 @@ def api(
     redis_url: RedisOption = None,
     auth_token: OperatorTokenOption = None,
     no_auth: NoAuthOption = False,
+    adapters: WithOption = "",
     verbose: VerboseOption = False,
 ) -> None:
     """Run one API node of a fleet."""
@@ -78,7 +91,7 @@ def api(
     settings = _prepare(config, verbose)
     token = _operator_token(settings, auth_token, no_auth)
     redis_url = _fleet_redis_url(settings, redis_url)
-    run_services([_api_service(settings, host, port, redis_url, token, no_auth)])
+    run_services([_api_service(settings, host, port, redis_url, token, no_auth, adapters)])
 
 
 def worker(
@@ -135,6 +148,16 @@ def _embed_redis(settings: Settings, stack: ExitStack) -> str:
     return server.url
 
 
+def _adapter_names(given: str) -> tuple[str, ...]:
+    from forge_shared.config.chat import Adapter
+
+    names = tuple(dict.fromkeys(given.lower().replace(",", " ").split()))
+    for name in names:
+        if name not in get_args(Adapter):
+            raise ConfigError(f"--with: no adapter {name!r}; use {', '.join(get_args(Adapter))}")
+    return names
+
+
 def _api_service(
     settings: Settings,
     host: str,
@@ -142,18 +165,27 @@ def _api_service(
     redis_url: str,
     token: str,
     no_auth: bool,
+    adapters: str,
     publish_url: Callable[[str], None] | None = None,
 ) -> "Service":
     from forge_api.server import ApiOptions, serve_api
 
     options = ApiOptions(
-        host=host, port=port, redis_url=redis_url, runtime_token=token or None, no_auth=no_auth
+        host=host,
+        port=port,
+        redis_url=redis_url,
+        runtime_token=token or None,
+        no_auth=no_auth,
+        adapters=_adapter_names(adapters),
     )
 
     def announce(url: str) -> None:
         if publish_url:
             publish_url(url)
         say(f"{API_READY} {url}")
+        if settings.config.inbox.enabled:
+            sign_in = f" (sign in with the token in {STATE_DIR}/{TOKEN_FILE})"
+            say(f"Inbox at {url}/inbox{sign_in if publish_url and token else ''}")
 
     return lambda stop: serve_api(settings, options, stop, announce)
 

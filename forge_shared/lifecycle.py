@@ -1,9 +1,11 @@
 """Running a process's long-lived loops, and stopping them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Collection, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
+
+CLEAN_UP_S = 2.0
 
 Loop = Coroutine[Any, Any, object]
 
@@ -16,8 +18,7 @@ async def running(*loops: Loop) -> AsyncIterator[None]:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(loop) for loop in loops]
             yield
-            for task in tasks:
-                task.cancel()
+            await cancel_all(tasks)
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
 
@@ -31,5 +32,12 @@ async def unless_stopped(work: Loop, stop: asyncio.Event) -> bool:
             working.result()
         return working.done()
     finally:
-        working.cancel()
-        stopping.cancel()
+        await cancel_all([working, stopping])
+
+
+async def cancel_all(tasks: Collection[asyncio.Task[Any]]) -> None:
+    """Cancel until they end: on Python 3.11, `wait_for` inside a library can swallow one try."""
+    while unfinished := [task for task in tasks if not task.done()]:
+        for task in unfinished:
+            task.cancel()
+        await asyncio.wait(unfinished, timeout=CLEAN_UP_S)

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from forge_shared.config.schema import WorkerConfig
+from forge_shared.lifecycle import cancel_all
 from forge_shared.store.connection import StoreUnavailable
 from forge_shared.store.doorbell import Bell
 from forge_shared.store.leases import Lease, LeaseLost
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 
 RENEWALS_PER_LEASE = 3
 DRAIN_CHECK_S = 0.02
-HAND_OVER_TIMEOUT_S = 2.0
+HAND_OVER_TIMEOUT_S = 1.5
 
 
 class Slots:
@@ -25,7 +26,7 @@ class Slots:
         self._config = config
         self._running: dict[Lease, asyncio.Task[None]] = {}
         self._latest: dict[str, Lease] = {}
-        self._dropped: set[Lease] = set()
+        self._dropped: dict[Lease, asyncio.Task[None] | None] = {}
         self._freed = asyncio.Event()
         self._check_leases = Bell(None)
 
@@ -86,19 +87,17 @@ class Slots:
         except Exception as error:
             log.warning("task %r is left for its lease to end: %r", lease.task_id, error)
         if self.stopping and not lease.is_over:
-            self._dropped.add(lease)
+            self._dropped.setdefault(lease, None)
             with suppress(LeaseLost, StoreUnavailable, TimeoutError):
                 await asyncio.wait_for(lease.release(), HAND_OVER_TIMEOUT_S)
 
     def _drop(self, lease: Lease) -> None:
-        # Only once: a second cancellation would cut short the clean-up of the first.
         if lease in self._running and lease not in self._dropped:
-            self._dropped.add(lease)
-            self._running[lease].cancel()
+            self._dropped[lease] = asyncio.create_task(cancel_all([self._running[lease]]))
 
     def _forget(self, lease: Lease) -> None:
         del self._running[lease]
-        self._dropped.discard(lease)
+        self._dropped.pop(lease, None)
         if self._latest.get(lease.task_id) is lease:
             del self._latest[lease.task_id]
         self._freed.set()

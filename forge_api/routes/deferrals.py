@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from forge_api.decisions import Decider, Decision, decide, may_review
+from forge_api.decisions import Decider, Decision, decide, may_review, reveal_arguments
 from forge_api.errors import ApiError, json_response
 from forge_api.node import Node, caller_of, node_of
 from forge_api.rate_limits import rate_limited
@@ -28,6 +28,10 @@ class DecisionBody(Struct, forbid_unknown_fields=True):
     note: str | None = None
     deferral_id: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
     args: JsonObject | None = None
+
+
+class GetQuery(Struct, forbid_unknown_fields=True):
+    reveal: bool = False
 
 
 class ListQuery(Struct, forbid_unknown_fields=True):
@@ -98,7 +102,10 @@ async def get_deferral(request: Request) -> Response:
         or Electorate.of(deferral, node.config.security.groups).lists(caller)
     ):
         raise ApiError(404, f"deferral not found: {deferral_id}", code="deferral_not_found")
-    return json_response(deferral_view(deferral, for_approver=may_review(node, caller, deferral)))
+    view = deferral_view(deferral, for_approver=may_review(node, caller, deferral))
+    if read_query(request, GetQuery).reveal:
+        view["args"] = Raw(reveal_arguments(node, caller, deferral))
+    return json_response(view)
 
 
 routes = [

@@ -102,6 +102,8 @@ class CliExecute:
             raise ToolError(f"binary {_quoted(binary)} was not found on this system")
         if _is_shell(os.path.realpath(found)):
             raise shell
+        if "forge" in (Path(found).name, Path(found).resolve().name):
+            raise ToolError("forge cannot be run as a tool: the agent could approve its own calls")
         # A relative path would be looked up again in the workspace, where the agent writes.
         return str(Path(found).absolute())
 

@@ -115,6 +115,16 @@ async def test_an_edit_keeps_redacted_values_and_is_audited(fleet, api):
     assert "SECRET" not in json.dumps([shown, task, trail])
 
 
+async def test_only_an_approver_can_reveal_redacted_arguments_and_it_is_audited(api, client):
+    eve = await client("eve")
+    task_id = await send(eve, call_of("editable", amount=500, card="4111"))
+    path = f"/deferrals/{(await paused(eve, task_id))['id']}?reveal=true"
+    assert (await eve.get(path)).status_code == 403
+    assert (await api.get(path)).json()["args"]["card"] == "4111"
+    (line,) = await audit_trail(api, task_id, "task_deferred_revealed")
+    assert line["fields"]["approver"] == "forge-internal"
+
+
 async def test_an_edit_that_policy_changes_is_asked_again_under_the_old_rule(fleet, api):
     task_id = await send(api, call_of("editable", amount=500))
     original = await paused(api, task_id)

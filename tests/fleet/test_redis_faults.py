@@ -112,7 +112,7 @@ async def test_nearly_full_memory_refuses_sends_but_not_decisions(start_fleet, s
     async with fleet.client() as api:
         task_id = await send(api, call_of("refund", amount=1))
         await paused(api, task_id)
-        server.client.set("ballast", "x" * 30_000_000)
+        server.client.setrange("ballast", 30_000_000, "x")
         server.client.config_set("maxmemory", server.client.info()["used_memory"] + 2_000_000)
 
         async def refusal():

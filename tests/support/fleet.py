@@ -15,8 +15,8 @@ class Fleet(LocalFleet):
     place in `apis` and `workers`, so an index always means the same process.
     """
 
-    def __init__(self, folder, redis_url, config, files=None, env=None):
-        super().__init__(folder, redis_url, env)
+    def __init__(self, folder, redis_url, config, files=None, env=None, api_args=()):
+        super().__init__(folder, redis_url, env, api_args)
         self.config = {"agent_id": f"test-{secrets.token_hex(4)}", "version": "0.1.0", **config}
         for name, text in {"forge.yaml": json.dumps(self.config), **(files or {})}.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
