@@ -1,6 +1,7 @@
 """The life of a server process: its logs, its event loop, its signals and its order of stopping."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -34,6 +35,9 @@ def run_services(
     services: Sequence[Service], before_forced_exit: Callable[[], None] = lambda: None
 ) -> None:
     """Run until a signal comes or one service ends, then stop them all, last one first."""
+    # Requests make many short-lived objects and few cycles; the default threshold is 700.
+    gc.freeze()
+    gc.set_threshold(20_000)
     uvloop.run(_supervise(services, before_forced_exit))
 
 

@@ -59,20 +59,17 @@ class TaskWorker(Worker):
 
     async def main(self) -> None:
         """Take due jobs until the slots begin to drain."""
+        wait_s = 0.0
         while not self._slots.stopping:
             try:
-                await self._take_jobs()
+                claimed = await self._queue.claim(self._slots.free, wait_s=wait_s)
             except StoreUnavailable:
                 await self._outwait_outage()
-
-    async def _take_jobs(self) -> None:
-        claimed = await self._queue.claim(self._slots.free)
-        for lease in claimed.leases:
-            self._slots.start(lease, partial(self._run_job, lease))
-        if self._slots.free <= 0:
+                continue
+            for lease in claimed.leases:
+                self._slots.start(lease, partial(self._run_job, lease))
+            wait_s = POLL_S if claimed.next_due_s is None else min(claimed.next_due_s, POLL_S)
             await self._slots.wait_for_free()
-        elif claimed.next_due_s != 0:
-            await self._queue.wait_for_work(min(claimed.next_due_s or POLL_S, POLL_S))
 
     async def _outwait_outage(self) -> None:
         while not self._slots.stopping:

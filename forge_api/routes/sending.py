@@ -34,7 +34,7 @@ async def send_and_wait(request: Request, params: SendParams) -> tuple[Task, dic
     node, caller = node_of(request), caller_of(request)
     accepted = await accept(request, params)
     if prefers_async(request):
-        task = await tasks.read(node, caller, accepted.task_id)
+        task = accepted.created or await tasks.read(node, caller, accepted.task_id)
         return task, {"Preference-Applied": "respond-async"}
     task = await until_turn_ends(
         node, caller, accepted.task_id, accepted.turn, request.is_disconnected

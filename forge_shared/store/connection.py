@@ -1,4 +1,4 @@
-"""A process's way to Redis: a bounded pool, safe retries and one kind of error."""
+"""A process's way to Redis: few connections, safe retries and one kind of error."""
 
 import asyncio
 import copy
@@ -9,17 +9,18 @@ from typing import Any, TypeVar
 
 import msgspec
 from redis import exceptions
-from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio import Redis
 
-from forge_shared.config.settings import ConfigError
+from forge_shared.store.address import REPLY_TIMEOUT_S, Barrier, open_address
 from forge_shared.store.keys import Keys
+from forge_shared.store.multiplexer import Multiplexer
 from forge_shared.store.scripts import Script, load_script
 
 T = TypeVar("T")
 
-MAX_CONNECTIONS = 32
-REPLY_TIMEOUT_S = 3.0
 RETRY_PAUSE_S = 0.1
+# The writes that the promise rests on. With barriers, each also secures every write before it.
+PROMISED = frozenset({"submit", "decide", "start", "claim_call", "cancel"})
 
 # A later try can succeed: Redis is down, still loading, failing over, busy or full.
 _PASSING_FAULTS = (
@@ -44,23 +45,21 @@ class Connection:
         self._patience_s = patience_s
         self._numbers = itertools.count(1)
         self._idle_slots: list[str] = []
-        try:
-            pool = BlockingConnectionPool.from_url(
-                url,
-                max_connections=MAX_CONNECTIONS,
-                timeout=REPLY_TIMEOUT_S,
-                socket_timeout=REPLY_TIMEOUT_S,
-                socket_connect_timeout=REPLY_TIMEOUT_S,
-                decode_responses=True,
-            )
-        except ValueError:
-            # The library's message can quote the URL, and with it the password.
-            raise ConfigError(
-                "the Redis URL is not valid; write redis://[user:password@]host[:port][/db], "
-                "rediss://... for TLS, or unix:///path/to/socket"
-            ) from None
-        self.redis: Redis = Redis.from_pool(pool)
+        address = open_address(url)
+        self.redis: Redis = Redis.from_pool(address.pool)
         self._execute: Callable[..., Awaitable[Any]] = self.redis.execute_command
+        self._lanes: list[Multiplexer] = []
+        self._lane = self.new_lane()
+        # A lane of their own, so that a slow replica does not hold up reads and lease renewals.
+        self._promised_lane = self.new_lane(address.barriers) if address.barriers else self._lane
+
+    def new_lane(self, barriers: tuple[Barrier, ...] = ()) -> Multiplexer:
+        """A connection of its own, for commands that block."""
+        pool = self.redis.connection_pool
+        # The lane times whole batches, which is cheaper than a timer for each read and write.
+        wire = pool.connection_class(**{**pool.connection_kwargs, "socket_timeout": None})
+        self._lanes.append(Multiplexer(wire, REPLY_TIMEOUT_S, barriers))
+        return self._lanes[-1]
 
     def impatient(self) -> "Connection":
         """The same connection, for calls that should report an outage rather than outwait it."""
@@ -68,15 +67,18 @@ class Connection:
         twin._patience_s = 0
         return twin
 
-    async def script(self, name: str, /, **arguments: object) -> Any:
+    async def script(
+        self, name: str, lane: Multiplexer | None = None, /, **arguments: object
+    ) -> Any:
         """Run `lua/<name>.lua`, which reads the arguments that are not None from `arg`."""
         script = load_script(name)
+        lane = lane or (self._promised_lane if name in PROMISED else self._lane)
         given = msgspec.json.encode({k: v for k, v in arguments.items() if v is not None})
         number = next(self._numbers)
         slot = self._idle_slots.pop() if self._idle_slots else f"{self.node_id}-{number}"
         try:
             return await self.attempt(
-                lambda _: self._evaluate(script, self.keys.prefix, given, slot, number)
+                lambda _: _evaluate(lane, script, self.keys.prefix, given, slot, number)
             )
         finally:
             self._idle_slots.append(slot)
@@ -102,13 +104,16 @@ class Connection:
             retried = True
 
     async def close(self) -> None:
+        for lane in self._lanes:
+            await lane.close()
         await self.redis.aclose()
 
-    async def _evaluate(self, script: Script, *argv: str | bytes | int) -> Any:
-        try:
-            return await self._execute("EVALSHA", script.sha, 0, *argv)
-        except exceptions.NoScriptError:
-            return await self._execute("EVAL", script.source, 0, *argv)
+
+async def _evaluate(lane: Multiplexer, script: Script, *argv: str | bytes | int) -> Any:
+    try:
+        return await lane.send("EVALSHA", script.sha, 0, *argv)
+    except exceptions.NoScriptError:
+        return await lane.send("EVAL", script.source, 0, *argv)
 
 
 def is_passing_fault(error: BaseException) -> bool:

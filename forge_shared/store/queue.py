@@ -19,23 +19,24 @@ class Queue:
     def __init__(self, transitions: Transitions) -> None:
         self._transitions = transitions
         self._connection = transitions.connection.impatient()
-        self._impatient = Transitions(self._connection, transitions.config)
+        self._lane = self._connection.new_lane()
         self._worker = {
             "worker": self._connection.node_id,
             "lease_ms": transitions.config.worker.lease.ms,
         }
 
-    async def claim(self, count: int) -> Claimed:
-        due_ms, *tasks = await self._impatient.run("claim", count=count, **self._worker)
+    async def claim(self, count: int, *, wait_s: float = 0) -> Claimed:
+        """Take due tasks; if told to wait, first for a wake token or until the time is up."""
+        if wait_s:
+            # Redis runs the claim behind it the moment that this returns, with no round trip. It
+            # would read a time-out that rounds to zero as "for ever".
+            wake = self._connection.keys.single("wake")
+            self._lane.send("BLPOP", wake, max(round(wait_s, 3), 0.01)).cancel()
+        due_ms, *tasks = await self._connection.script(
+            "claim", self._lane, count=count, **self._worker, **self._transitions.settings
+        )
         leases = [Lease(self._transitions, task) for task in tasks]
         return Claimed(leases, None if due_ms < 0 else due_ms / 1000)
-
-    async def wait_for_work(self, seconds: float) -> None:
-        """Return when this worker is the one woken for a new job, or after the time."""
-        wake = self._connection.keys.single("wake")
-        # Redis reads a time-out that rounds to zero as "for ever".
-        timeout = max(round(seconds, 3), 0.01)
-        await self._connection.command("BLPOP", wake, timeout)
 
     async def is_reachable(self) -> bool:
         return await is_reachable(self._connection)

@@ -57,6 +57,8 @@ class Accepted:
     task_id: str
     turn: int
     is_new: bool
+    created: Task | None = None
+    """The whole task, if this very request made it, which saves reading it back."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,9 @@ class TaskStore:
             refuse=new.overload,
         )
         match reply:
-            case ["started" | "attached" as word, task_id, turn]:
+            case ["started", task_id, "0", at]:
+                return Accepted(task_id, 0, is_new=True, created=_just_created(new, int(at)))
+            case ["started" | "attached" as word, task_id, turn, *_]:
                 return Accepted(task_id, int(turn), is_new=word == "started")
             case ["busy"]:
                 return Busy()
@@ -211,6 +215,22 @@ class TaskStore:
 def message_digest(message: Message) -> str:
     """Equal for messages that differ only in the order of their JSON keys."""
     return digest_of(msgspec.json.encode(message, order="sorted").decode())[:32]
+
+
+def _just_created(new: Submission, at: int) -> Task:
+    return Task(
+        id=new.task_id,
+        state="submitted",
+        owner=new.inbound.caller.key,
+        created_at=at,
+        updated_at=at,
+        turn=0,
+        holder="",
+        deferral=None,
+        consent=None,
+        claimable_args="",
+        updates=[Update(at, "submitted", detail=UpdateDetail(new.shown))],
+    )
 
 
 def _summary_fields(task_id: str, fields: dict[str, Any]) -> dict[str, Any]:

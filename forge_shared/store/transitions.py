@@ -40,7 +40,7 @@ class Transitions:
     def __init__(self, connection: Connection, config: Config) -> None:
         self.connection = connection
         self.config = config
-        self._always = {
+        self.settings = {
             "retention_ms": config.retention.tasks.ms,
             "max_events": config.retention.max_events,
         }
@@ -50,4 +50,4 @@ class Transitions:
     ) -> Any:
         if idempotency:
             arguments |= {"answer": idempotency.name, "fingerprint": idempotency.fingerprint}
-        return await self.connection.script(script, **self._always, **arguments)
+        return await self.connection.script(script, **self.settings, **arguments)

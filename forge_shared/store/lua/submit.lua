@@ -3,7 +3,7 @@
 --   request_events, start_event, max_queue_depth; optionally audit_top, watchers, answer (names
 --   the Idempotency-Key) with its fingerprint, max_open, and refuse (why no turn may start).
 -- Replies: started | attached, each with the task's id and the position of the turn's first
---   update; not_found; busy; key_reused; refused, with a cause.
+--   update (and, if started, the time); not_found; busy; key_reused; refused, with a cause.
 --#include tasks
 
 local function remember(task_id, turn, lifetime_ms)
@@ -46,7 +46,7 @@ local function start_turn(task)
   -- Kept without a lifetime until the turn ends, however long it waits.
   remember(task.id, turn)
   announce(task)
-  return { 'started', task.id, turn }
+  return { 'started', task.id, turn, digits(now) }
 end
 
 return once(function()

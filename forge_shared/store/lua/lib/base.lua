@@ -48,7 +48,11 @@ local function once(transition)
   local stored = call('GET', slot)
   if stored then
     local last = cjson.decode(stored)
-    if last[1] == number then return last[2] end
+    if last[1] == number then
+      -- A write, so that a wait for replicas after this retry covers the first try too.
+      call('PEXPIRE', slot, OPERATION_LIFETIME_MS)
+      return last[2]
+    end
     if last[1] > number then return { 'abandoned' } end
   end
   local reply = transition()

@@ -1,0 +1,103 @@
+"""Forge as it is deployed: an API node, a worker and Redis, with auth and audit on."""
+
+import asyncio
+import json
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import msgspec
+import redis
+
+from benchmarks.system import ARGUMENTS
+from forge_cli.embedded_redis import embedded_redis
+from forge_cli.local_fleet import LocalFleet
+
+TOOLS = """
+import time
+
+async def act(order: str, reason: str) -> str:
+    return str(time.monotonic_ns())
+"""
+MESSAGE = {"role": "user", "parts": [{"kind": "data", "data": {"tool": "act", "args": ARGUMENTS}}]}
+
+
+class Forge:
+    def __init__(self, fleet: LocalFleet, http: aiohttp.ClientSession) -> None:
+        self.redis = redis.Redis.from_url(fleet.redis_url, decode_responses=True)
+        self._fleet = fleet
+        self._http = http
+        self._store_pid = self.server_info()["process_id"]
+
+    def server_info(self, *sections: str) -> Any:
+        return self.redis.info(*sections)
+
+    async def submit(self, call_id: str, message: object = MESSAGE) -> None:
+        await self.ask("/tasks/send", {"task": {"id": call_id, "message": message}})
+
+    async def until_parked(self, call_id: str) -> None:
+        await self.until(call_id, "deferred")
+
+    async def approve(self, call_id: str) -> None:
+        await self.ask(f"/tasks/{call_id}/decisions", {"decision": "approve", "approver": "ana"})
+
+    async def result(self, call_id: str) -> int:
+        task = await self.until(call_id, "completed")
+        return int(task["status"]["message"]["parts"][0]["text"])
+
+    def processes(self) -> Mapping[str, Sequence[int]]:
+        return {
+            "worker": [worker.pid for worker in self._fleet.workers if worker.alive],
+            "api": [node.pid for node in self._fleet.apis],
+            "store": [self._store_pid],
+        }
+
+    async def add_worker(self) -> None:
+        await asyncio.to_thread(self._fleet.add_worker)
+
+    async def kill_holder(self, call_id: str) -> None:
+        holder = (await self.until(call_id, "deferred"))["metadata"]["worker"]
+        next(worker for worker in self._fleet.workers if worker.worker_id == holder).kill()
+
+    async def until(self, call_id: str, state: str) -> Any:
+        task = await self.ask(f"/tasks/{call_id}?wait=60")
+        if task["status"]["state"] != state:
+            raise RuntimeError(f"expected a {state} task, got {task}")
+        return task
+
+    async def ask(self, path: str, body: object = None) -> Any:
+        method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
+        async with self._http.request(method, path, data=data, raise_for_status=True) as response:
+            return msgspec.json.decode(await response.read())
+
+    async def fetch_inbox(self) -> None:
+        async with self._http.get("/inbox", allow_redirects=False) as response:
+            if response.status != 200:
+                raise RuntimeError(f"the inbox answered {response.status}")
+            await response.read()
+
+
+@asynccontextmanager
+async def start(**overrides: object) -> AsyncIterator[Forge]:
+    """`overrides` replace top-level keys of forge.yaml."""
+    config = {
+        "agent_id": "bench",
+        "version": "1.0.0",
+        "tools": [{"name": "act", "python": "bench_tools:act"}],
+        "security": {"defer": {"enabled": True, "tools": {"act": {"timeout": "24h"}}}},
+        **overrides,
+    }
+    with tempfile.TemporaryDirectory(prefix="forge-bench-") as name:
+        folder = Path(name)
+        (folder / "forge.yaml").write_text(json.dumps(config))
+        (folder / "bench_tools.py").write_text(TOOLS)
+        with embedded_redis(folder / "redis") as server, LocalFleet(folder, server.url) as fleet:
+            if not server.durable:
+                raise SystemExit("the benchmark needs redis-server or valkey-server on PATH")
+            fleet.start(apis=1, workers=1)
+            headers = {"Authorization": f"Bearer {fleet.token}", "Prefer": "respond-async"}
+            async with aiohttp.ClientSession(fleet.apis[0].url, headers=headers) as http:
+                yield Forge(fleet, http)

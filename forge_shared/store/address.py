@@ -1,0 +1,129 @@
+"""From a Redis URL to a pool of connections, and to how safe a write must be before it counts."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from redis import exceptions
+from redis.asyncio import BlockingConnectionPool, ConnectionPool
+from redis.asyncio.connection import parse_url
+from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
+
+from forge_shared.config.settings import ConfigError
+
+MAX_CONNECTIONS = 16
+REPLY_TIMEOUT_S = 3.0
+BARRIER_TIMEOUT_MS = 1000
+SENTINEL_TIMEOUT_S = 0.5
+SENTINEL_PORT = 26379
+
+_OWN_OPTIONS = ("wait_replicas", "wait_fsync", "sentinel_username", "sentinel_password")
+# Those of redis-py that cannot change how Forge's commands and retries behave.
+_CLIENT_OPTIONS = ("db", "username", "password", "client_name")
+
+
+@dataclass(frozen=True)
+class Barrier:
+    """A command that returns once earlier writes are safe, with counts that show whether."""
+
+    command: tuple[str | int, ...]
+    needed: tuple[int, ...]
+    shortfall: str
+
+    def check(self, reply: int | list[int]) -> None:
+        counts = reply if isinstance(reply, list) else [reply]
+        if any(count < needed for count, needed in zip(counts, self.needed, strict=True)):
+            raise exceptions.ConnectionError(self.shortfall)
+
+
+@dataclass(frozen=True)
+class Address:
+    pool: ConnectionPool
+    barriers: tuple[Barrier, ...]
+
+
+def open_address(url: str) -> Address:
+    """Connects to nothing yet."""
+    try:
+        base, _, query = url.strip().partition("?")
+        options = dict(parse_qsl(query, strict_parsing=bool(query), keep_blank_values=True))
+        own = {name: options.pop(name) for name in _OWN_OPTIONS if name in options}
+        _refuse_unknown(options, tls=base.startswith("rediss"))
+        client_url = f"{base}?{urlencode(options)}"
+        is_sentinel = urlsplit(base).scheme.endswith("+sentinel")
+        pool = _sentinel_pool(client_url, own) if is_sentinel else _plain_pool(client_url)
+        return Address(pool, _barriers(own))
+    except ValueError:
+        # The library's message can quote the URL, and with it the password.
+        raise ConfigError(
+            "the Redis URL is not valid; write redis://[user:password@]host[:port][/db], "
+            "rediss://... for TLS, unix:///path/to/socket, or "
+            "redis+sentinel://[user:password@]host:port,host:port/name[/db]"
+        ) from None
+
+
+def _refuse_unknown(options: dict[str, str], *, tls: bool) -> None:
+    """A misspelt `wait_replicas` must not quietly leave writes unprotected."""
+    ssl_options = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_check_hostname")
+    known = _CLIENT_OPTIONS + (ssl_options if tls else ())
+    if options.keys() - set(known):
+        raise ConfigError(
+            f"the Redis URL has an unknown option; it may have {', '.join(_OWN_OPTIONS + known)}"
+        )
+
+
+def _settings(url: str) -> dict[str, Any]:
+    # redis-py checks a server's certificate but, unless told to, not the name in it.
+    tls = {"ssl_check_hostname": True} if url.startswith("rediss") else {}
+    return {
+        "socket_timeout": REPLY_TIMEOUT_S,
+        "socket_connect_timeout": REPLY_TIMEOUT_S,
+        "decode_responses": True,
+        **tls,
+        **parse_url(url),
+    }
+
+
+def _plain_pool(url: str) -> ConnectionPool:
+    return BlockingConnectionPool(
+        max_connections=MAX_CONNECTIONS, timeout=int(REPLY_TIMEOUT_S), **_settings(url)
+    )
+
+
+def _sentinel_pool(url: str, own: dict[str, str]) -> ConnectionPool:
+    parts = urlsplit(url)
+    credentials, at, hosts = parts.netloc.rpartition("@")
+    service, _, database = parts.path.strip("/").partition("/")
+    places = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    if not service or not all(place.hostname for place in places):
+        raise ValueError
+    scheme = parts.scheme.removesuffix("+sentinel")
+    settings = _settings(f"{scheme}://{credentials}{at}primary/{database}?{parts.query}")
+    del settings["host"]
+    tls = {"ssl": True} if settings.pop("connection_class", None) else {}
+    sentinel = Sentinel(  # type: ignore[no-untyped-call]
+        [(place.hostname, place.port or SENTINEL_PORT) for place in places],
+        sentinel_kwargs={
+            "socket_timeout": SENTINEL_TIMEOUT_S,
+            "username": own.get("sentinel_username"),
+            "password": own.get("sentinel_password"),
+            **tls,
+            **{name: value for name, value in settings.items() if name.startswith("ssl_")},
+        },
+    )
+    return SentinelConnectionPool(service, sentinel, **tls, **settings)  # type: ignore[no-untyped-call]
+
+
+def _barriers(own: dict[str, str]) -> tuple[Barrier, ...]:
+    count, fsync = own.get("wait_replicas", "0"), own.get("wait_fsync", "false").lower()
+    if not count.isdecimal() or fsync not in ("true", "false"):
+        raise ConfigError("in the Redis URL, wait_replicas is a number; wait_fsync, true or false")
+    replicas = int(count)
+    if fsync == "true":
+        # With `appendfsync everysec`, the next fsync can be a whole second away.
+        wait_aof = ("WAITAOF", 1, replicas, 2 * BARRIER_TIMEOUT_MS)
+        return (Barrier(wait_aof, (1, replicas), "the write was not fsynced everywhere in time"),)
+    if replicas:
+        wait = ("WAIT", replicas, BARRIER_TIMEOUT_MS)
+        return (Barrier(wait, (replicas,), "too few replicas confirmed the write in time"),)
+    return ()
