@@ -18,7 +18,9 @@ from forge_shared.store.scripts import Script, load_script
 
 T = TypeVar("T")
 
-RETRY_PAUSE_S = 0.1
+RETRY_PAUSE_S = 0.05
+# Enough to get past a cut connection, and short enough for a prompt 503.
+SHORT_PATIENCE_S = 0.5
 # The writes that the promise rests on. With barriers, each also secures every write before it.
 PROMISED = frozenset({"submit", "decide", "start", "claim_call", "cancel"})
 
@@ -38,7 +40,7 @@ class StoreUnavailable(Exception):
 
 
 class Connection:
-    def __init__(self, url: str, agent_id: str, *, patience_s: float = 0) -> None:
+    def __init__(self, url: str, agent_id: str, *, patience_s: float = SHORT_PATIENCE_S) -> None:
         """A call is retried once, and then for as long as `patience_s` lasts."""
         self.keys = Keys(agent_id)
         self.node_id = secrets.token_hex(6)
@@ -57,14 +59,15 @@ class Connection:
         """A connection of its own, for commands that block."""
         pool = self.redis.connection_pool
         # The lane times whole batches, which is cheaper than a timer for each read and write.
-        wire = pool.connection_class(**{**pool.connection_kwargs, "socket_timeout": None})
+        settings: dict[str, Any] = {**pool.connection_kwargs, "socket_timeout": None}
+        wire = pool.connection_class(**settings)
         self._lanes.append(Multiplexer(wire, REPLY_TIMEOUT_S, barriers))
         return self._lanes[-1]
 
     def impatient(self) -> "Connection":
         """The same connection, for calls that should report an outage rather than outwait it."""
         twin = copy.copy(self)
-        twin._patience_s = 0
+        twin._patience_s = SHORT_PATIENCE_S
         return twin
 
     async def script(

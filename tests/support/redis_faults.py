@@ -67,21 +67,21 @@ class ReplyLosingProxy:
 
     async def _serve(self, from_client, to_client):
         from_redis, to_redis = await asyncio.open_unix_connection(self._upstream)
-        operation = None
+        operations = set()
 
         async def requests():
-            nonlocal operation
             parser = hiredis.Reader()
             while data := await from_client.read(65536):
                 parser.feed(data)
                 while command := parser.gets():
-                    operation = tuple(command[-2:]) if command[0].startswith(b"EVAL") else None
+                    if command[0].startswith(b"EVAL"):
+                        operations.add(tuple(command[-2:]))
                 to_redis.write(data)
 
         async def replies():
             while data := await from_redis.read(65536):
-                if operation and operation not in self._seen and not data.startswith(b"-NOSCRIPT"):
-                    self._seen.add(operation)
+                if operations - self._seen and not data.startswith(b"-NOSCRIPT"):
+                    self._seen |= operations
                     self.lost += 1
                     return
                 to_client.write(data)
