@@ -1,0 +1,36 @@
+"""`make bench`."""
+
+from typing import Annotated
+
+import typer
+import uvloop
+
+from benchmarks import forge_system, parked, scenarios
+from benchmarks.scenarios import Figures
+
+
+def show(title: str, figures: Figures) -> None:
+    print(f"{title:<34}", "  ".join(f"{name}={value:,.2f}" for name, value in figures.items()))
+
+
+async def measure_forge(parked_calls: int) -> None:
+    async with forge_system.start() as forge:
+        await scenarios.warm_up(forge)
+        show("decision to tool, held", await scenarios.decision_latency(forge))
+        show("full cycles", await scenarios.throughput(forge))
+        show("decision to tool, holder killed", await scenarios.takeover(forge))
+    async with forge_system.start(worker={"hold": "0s"}) as forge:
+        await scenarios.warm_up(forge)
+        show("decision to tool, cold", await scenarios.decision_latency(forge))
+    async with forge_system.start() as forge:
+        await scenarios.warm_up(forge)
+        for title, figures in (await parked.parked_cost(forge, 1000, parked_calls)).items():
+            show(title, figures)
+
+
+def main(parked_calls: Annotated[int, typer.Option("--parked", min=2000)] = 10_000) -> None:
+    """Measure Forge on this machine."""
+    uvloop.run(measure_forge(parked_calls))
+
+
+typer.run(main)

@@ -1,0 +1,71 @@
+"""What parked calls cost Forge, and whether they slow anything else down."""
+
+import asyncio
+import secrets
+import statistics
+import time
+from collections.abc import Awaitable, Callable
+
+from benchmarks import scenarios
+from benchmarks.forge_system import Forge
+from benchmarks.scenarios import Figures
+
+IDLE_S = 5
+SETTLE_S = 8
+"""Longer than a hold, so that every call is cold and the audit trail is sealed."""
+
+
+async def parked_cost(forge: Forge, few: int, many: int) -> dict[str, Figures]:
+    """The same figures with `few` calls parked and with `many`, and the growth between them."""
+    await scenarios.repeat(lambda: scenarios.park(forge), few)
+    await asyncio.sleep(SETTLE_S)
+    first = await _observe(forge)
+    before = _memory(forge)
+    await scenarios.repeat(lambda: scenarios.park(forge), many - few)
+    await asyncio.sleep(SETTLE_S)
+    growth = {name: (size - before[name]) / (many - few) for name, size in _memory(forge).items()}
+    return {
+        f"{few} parked": first,
+        f"{many} parked": await _observe(forge),
+        "bytes per parked call": growth,
+    }
+
+
+def _memory(forge: Forge) -> Figures:
+    audit = sum(
+        forge.redis.execute_command("MEMORY USAGE", name, "SAMPLES", 0)  # type: ignore[no-untyped-call]
+        for name in forge.redis.scan_iter("forge:bench:audit-*", count=10_000)
+    )
+    used = forge.server_info("memory")["used_memory"]
+    worker = scenarios.memory_bytes(forge)["worker"]
+    return {"redis": used - audit, "redis_audit": audit, "worker": worker}
+
+
+async def _observe(forge: Forge) -> Figures:
+    def commands() -> int:
+        return int(forge.server_info("stats")["total_commands_processed"])
+
+    before = commands()
+    await asyncio.sleep(IDLE_S)
+    idle = (commands() - before) / IDLE_S
+
+    async def new_task() -> None:
+        call_id = secrets.token_hex(8)
+        await forge.submit(call_id)
+        await forge.until_parked(call_id)
+
+    return {
+        "idle_redis_commands_per_s": idle,
+        "new_task_ms": await _median_ms(new_task),
+        "list_tasks_ms": await _median_ms(lambda: forge.ask("/tasks")),
+        "list_deferrals_ms": await _median_ms(lambda: forge.ask("/deferrals")),
+    }
+
+
+async def _median_ms(action: Callable[[], Awaitable[object]], samples: int = 30) -> float:
+    times = []
+    for _ in range(samples):
+        began = time.monotonic()
+        await action()
+        times.append((time.monotonic() - began) * 1000)
+    return statistics.median(times)
