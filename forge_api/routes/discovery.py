@@ -6,13 +6,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from forge_api.a2a.card import agent_card
 from forge_api.errors import json_response
-from forge_api.node import Node, node_of
-from forge_shared.jsontext import JsonObject
+from forge_api.node import node_of
 from forge_shared.store.server import is_reachable
 
 CARD_PATH = "/.well-known/agent-card.json"
-MODES = ("text/plain", "application/json")
+CARD_CACHING = {"Cache-Control": "max-age=300"}
 
 
 async def healthz(request: Request) -> Response:
@@ -43,33 +43,12 @@ async def info(request: Request) -> Response:
 
 
 async def card(request: Request) -> Response:
-    return json_response(agent_card(node_of(request)))
+    return json_response(agent_card(node_of(request)), headers=CARD_CACHING)
 
 
 async def legacy_card(request: Request) -> Response:
     headers = {"Deprecation": "true", "Link": f'<{CARD_PATH}>; rel="successor-version"'}
-    return json_response(agent_card(node_of(request)), headers=headers)
-
-
-def agent_card(node: Node) -> JsonObject:
-    config = node.config
-    schemes = node.authenticator.security_schemes()
-    skills = [
-        {"id": tool.name, "name": tool.name, "description": tool.description, "tags": ["tool"]}
-        for tool in config.tools
-    ]
-    security = {"securitySchemes": schemes, "security": [{name: []} for name in schemes]}
-    return {
-        "name": config.agent_id,
-        "description": config.description or f"The {config.agent_id} agent",
-        "url": node.public_url,
-        "version": config.version,
-        "protocolVersion": "0.3.0",
-        "defaultInputModes": MODES,
-        "defaultOutputModes": MODES,
-        "capabilities": {"streaming": True},
-        "skills": skills,
-    } | (security if schemes else {})
+    return json_response(agent_card(node_of(request)), headers=CARD_CACHING | headers)
 
 
 open_routes = [

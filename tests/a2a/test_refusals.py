@@ -1,0 +1,90 @@
+from dataclasses import replace
+
+import pytest
+
+from forge_api.a2a import turns, views
+from forge_shared.consent import ConsentPrompt
+from forge_shared.identity import RUNTIME
+from forge_shared.messages import agent_says
+from forge_shared.store.connection import Connection
+from forge_shared.tasks import Update, UpdateDetail
+from tests.a2a.wire import PAUSE, call, message, old_message, post, refusal, rpc, start, state
+
+
+async def every_way_to_send(api):
+    new = {"message": message(call("note"))}
+    old = {"message": old_message({"kind": "data", **call("note")})}
+    old_rest = {"messageId": "m", "role": "ROLE_USER", "content": [{"data": call("note")}]}
+    return [
+        await post(api, "SendMessage", new),
+        await post(api, "SendStreamingMessage", new),
+        await post(api, "message/send", old, "0.3"),
+        await post(api, "message/stream", old, "0.3"),
+        await api.post("/a2a/message:send", json=new),
+        await api.post("/a2a/message:stream", json=new),
+        await api.post(
+            "/a2a/v1/message:stream", json={"message": old_rest}, headers={"A2A-Version": ""}
+        ),
+    ]
+
+
+def assert_retry_later(responses, status, says):
+    for response in responses:
+        assert response.status_code == status, response.text
+        assert int(response.headers["Retry-After"]) > 0
+        assert says in response.json()["error"]["message"]
+
+
+async def test_the_rate_limit_holds_for_everything_but_a_cancel(lone_node):
+    _, api = lone_node(server={"rate_limit": {"write_rps": 0.01, "write_burst": 1}})
+    task = await start(api, call("note"))
+    assert_retry_later(await every_way_to_send(api), 429, "rate limit")
+    assert state(await rpc(api, "CancelTask", id=task["id"])) == "CANCELED"
+
+
+async def test_without_redis_a_send_is_told_to_retry(lone_node, tmp_path, agent_id):
+    nowhere = Connection(f"unix://{tmp_path}/none", agent_id)
+    _, api = lone_node(nowhere)
+    response = await post(api, "SendMessage", {"message": message(call("note"))})
+    assert_retry_later([response], 503, "same messageId")
+    await nowhere.close()
+
+
+async def test_a_fault_goes_to_the_log_and_not_to_the_caller(lone_node, monkeypatch, caplog):
+    node, api = lone_node()
+
+    async def broken(_):
+        raise RuntimeError("inner workings")
+
+    monkeypatch.setattr(node.tasks, "submit", broken)
+    for response in await every_way_to_send(api):
+        assert response.json()["error"]["code"] in (-32603, 500)
+        assert "inner workings" not in response.text
+    assert "inner workings" in caplog.text
+
+
+async def test_push_is_not_offered_where_egress_denies_all(lone_node):
+    _, api = lone_node()
+    pushed = {"taskPushNotificationConfig": {"url": "https://hooks.test"}}
+    error = await refusal(api, "SendMessage", message=message(call("note")), configuration=pushed)
+    assert error["code"] == -32003
+    assert (await rpc(api, "ListTasks"))["tasks"] == []
+
+
+@pytest.mark.parametrize(("viewer", "sees_link"), [(RUNTIME.key, True), ("ops@corp.test", False)])
+async def test_a_consent_link_is_for_its_user_only(lone_node, viewer, sees_link):
+    node, api = lone_node()
+    turn = await turns.read(node, RUNTIME, (await start(api, call("note")))["id"])
+    link = "https://forge.test/connect/abc"
+    prompt = ConsentPrompt(
+        id="c", subject="ana", server="git", url=link, status="pending", deadline=1, task_id="t"
+    )
+    waiting = Update(1, "auth-required", detail=UpdateDetail(agent_says("connect git")))
+    turn = replace(
+        turn, context=replace(turn.context, consent=prompt), updates=[*turn.updates, waiting]
+    )
+
+    said = (await views.task_view(node, turn, viewer)).status.message
+    assert said.metadata[PAUSE]["reason"] == "consent"
+    assert "connect git" in said.parts[0].text
+    assert (link in said.parts[0].text) == (link in str(said)) == sees_link
