@@ -16,7 +16,7 @@ from forge_api.browser_guards import LocalOnly, SecurityHeaders, cors
 from forge_api.errors import ApiError, quoted, store_unavailable
 from forge_api.feature import Feature
 from forge_api.node import Node
-from forge_api.routes import audit, deferrals, discovery, jsonrpc, tasks
+from forge_api.routes import audit, deferrals, discovery, jsonrpc, operations, tasks
 from forge_shared.store.connection import StoreUnavailable
 from forge_shared.store.paging import BadCursor
 
@@ -25,7 +25,7 @@ def features_of(node: Node) -> list[Feature]:
     core = [*tasks.routes, *deferrals.routes, *jsonrpc.routes, *audit.routes, *discovery.routes]
     parts = (approvals, channels, consent, gateway, inbox, a2a)
     return [
-        Feature(routes=core, open_routes=discovery.open_routes),
+        Feature(routes=core, open_routes=[*discovery.open_routes, *operations.open_routes]),
         *(part.feature(node) for part in parts),
     ]
 

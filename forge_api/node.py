@@ -74,6 +74,7 @@ class Origin:
     caller: Identity
     correlation_id: str = field(default_factory=lambda: secrets.token_hex(8))
     audit_top: dict[str, str] = field(default_factory=dict)
+    traceparent: str = ""
     unsaved_events: list[AuditEvent] = field(default_factory=list)
     """A turn that the request starts takes these over, so that they come first in its trail."""
 

@@ -8,6 +8,7 @@ from starlette.requests import Request
 
 from forge_api.errors import ApiError, quoted
 from forge_shared.jsontext import BadJson, parse_json
+from forge_shared.logs import current_task_id
 
 T = TypeVar("T")
 
@@ -69,7 +70,10 @@ def checked_id(text: str) -> str:
 
 
 def path_id(request: Request) -> str:
-    return checked_id(request.path_params["id"])
+    checked = checked_id(request.path_params["id"])
+    if request.scope["path"].startswith("/tasks/"):
+        current_task_id.set(checked)
+    return checked
 
 
 def idempotency_key(request: Request) -> str | None:

@@ -10,6 +10,7 @@ from forge_api.errors import ApiError, key_reused, store_unavailable, task_not_f
 from forge_api.inbound import check_message
 from forge_api.node import Node, Origin
 from forge_api.requests import checked_id
+from forge_shared import tracing
 from forge_shared.config.security import DeferConfig
 from forge_shared.identity import Identity
 from forge_shared.messages import Message, Part
@@ -58,22 +59,23 @@ async def send(
     if not node.checked.is_set():
         raise store_unavailable()
     request = [task_id or "", message_digest(message)] if idempotency_key else None
-    outcome = await node.tasks.submit(
-        Submission(
-            task_id=chosen_id,
-            inbound=Inbound(message, caller, attended),
-            shown=_with_arguments_redacted(message, node.config.security.defer),
-            correlation_id=origin.correlation_id,
-            audit_top=origin.audit_top,
-            request_events=origin.unsaved_events,
-            watchers=watchers,
-            capped=not node.is_operator(caller),
-            overload=node.overload,
-            idempotency=Idempotency.of(
-                idempotency_key, scope=["send", caller.key], request=request
-            ),
+    with tracing.span("send", origin.traceparent, task_id=chosen_id):
+        outcome = await node.tasks.submit(
+            Submission(
+                task_id=chosen_id,
+                inbound=Inbound(message, caller, attended, tracing.traceparent()),
+                shown=_with_arguments_redacted(message, node.config.security.defer),
+                correlation_id=origin.correlation_id,
+                audit_top=origin.audit_top | tracing.audit_ids(),
+                request_events=origin.unsaved_events,
+                watchers=watchers,
+                capped=not node.is_operator(caller),
+                overload=node.overload,
+                idempotency=Idempotency.of(
+                    idempotency_key, scope=["send", caller.key], request=request
+                ),
+            )
         )
-    )
     match outcome:
         case Accepted():
             if outcome.is_new:

@@ -108,10 +108,12 @@ def worker(
 
 def _prepare(config: Path, verbose: bool) -> Settings:
     from forge_cli.services import set_up_logging
+    from forge_shared import tracing
     from forge_shared.config.load import load_settings
 
-    set_up_logging(verbose)
     settings = load_settings(config)
+    set_up_logging(verbose, settings.env.get("FORGE_LOG_FORMAT", ""))
+    tracing.set_up(settings)
     for warning in settings.warnings:
         warn(warning)
     return settings
@@ -148,7 +150,7 @@ def _embed_redis(settings: Settings, stack: ExitStack) -> str:
     return server.url
 
 
-def _adapter_names(given: str) -> tuple[str, ...]:
+def adapter_names(given: str) -> tuple[str, ...]:
     from forge_shared.config.chat import Adapter
 
     names = tuple(dict.fromkeys(given.lower().replace(",", " ").split()))
@@ -176,7 +178,7 @@ def _api_service(
         redis_url=redis_url,
         runtime_token=token or None,
         no_auth=no_auth,
-        adapters=_adapter_names(adapters),
+        adapters=adapter_names(adapters),
     )
 
     def announce(url: str) -> None:

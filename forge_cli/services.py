@@ -10,6 +10,8 @@ from typing import Any
 
 import uvloop
 
+from forge_shared.logs import formatter
+
 Service = Callable[[asyncio.Event], Coroutine[Any, Any, None]]
 """Serves until the event is set, then finishes its work and returns."""
 
@@ -18,9 +20,11 @@ FORGE_PACKAGES = ("forge_api", "forge_cli", "forge_shared", "forge_worker")
 log = logging.getLogger(__name__)
 
 
-def set_up_logging(verbose: bool) -> None:
+def set_up_logging(verbose: bool, log_format: str) -> None:
     # Libraries stay at WARNING even when verbose: below that they log URLs and request bodies.
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter(log_format))
+    logging.basicConfig(handlers=[handler])
     for package in FORGE_PACKAGES:
         logging.getLogger(package).setLevel(logging.DEBUG if verbose else logging.INFO)
 

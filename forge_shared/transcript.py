@@ -15,6 +15,8 @@ class Inbound(Struct, frozen=True, omit_defaults=True, tag="inbound"):
     caller: Identity
     attended: bool = False
     """A call that has had to wait goes on only when the caller claims it."""
+    traceparent: str = ""
+    """The span that every worker's share of the turn hangs from, if tracing is on."""
 
 
 class UserText(Struct, frozen=True, tag="user"):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from forge_shared import tracing
 from forge_shared.audit.events import AuditEvent
 from forge_shared.deferrals import Held, digest_of
 from forge_shared.jsontext import BadJson, JsonObject, parse_json, to_json
@@ -115,7 +116,8 @@ class CallStep:
         began = time.monotonic()
         try:
             # Decoded afresh from the very bytes whose digest the mark has just compared.
-            text = await tool.run(msgspec.json.decode(args), self._context, self.lease.audit)
+            with tracing.span("tool", tool=call.tool):
+                text = await tool.run(msgspec.json.decode(args), self._context, self.lease.audit)
         except TokenRefused:
             self._audit_end({"error": "the server refused the token"}, began)
             await self.lease.unmark()

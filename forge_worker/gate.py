@@ -7,6 +7,7 @@ from typing import cast
 import msgspec
 from msgspec.structs import replace
 
+from forge_shared import tracing
 from forge_shared.approval_terms import HeldKind, Terms
 from forge_shared.approvers import Electorate, Groups, meets
 from forge_shared.config.durations import format_duration
@@ -65,6 +66,8 @@ class Gate:
         while True:
             deferral = self.lease.deferrals[-1]
             held = deferral.held
+            if self.lease.side_wait is None and not deferral.started_at:
+                _trace_wait(deferral)
             if deferral.status == "superseded" and isinstance(subject, ToolCall):
                 return cast(S, await self.resume(await self._ask_about_edit(subject, deferral)))
             if deferral.status != "approved":
@@ -140,6 +143,18 @@ class Gate:
         elif held.terms.editable:
             held = replace(held, input_schema=self.tools[subject.tool].spec.input_schema)
         self.lease.deferrals.append(await self.wait.until_settled(self.lease, held, vote))
+
+
+def _trace_wait(deferral: Deferral) -> None:
+    """No process lives through a pause, so its span is written afterwards from the stored times."""
+    tracing.past_span(
+        "approval",
+        deferral.created_at,
+        deferral.settled_at or deferral.read_at,
+        deferral_id=deferral.id,
+        tool=deferral.held.tool,
+        status=deferral.status,
+    )
 
 
 def _passed(verdict: Cleared[S] | Denied | StepUpRequired, kind: HeldKind) -> Cleared[S]:

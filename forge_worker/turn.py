@@ -8,7 +8,9 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from forge_shared import tracing
 from forge_shared.jsontext import to_json
+from forge_shared.logs import current_task_id
 from forge_shared.messages import DirectCall, agent_says
 from forge_shared.store.connection import StoreUnavailable
 from forge_shared.store.leases import Lease, LeaseLost
@@ -42,7 +44,12 @@ class Turn:
 
     async def run(self) -> None:
         """Work until the turn ends, is parked, or belongs to someone else."""
-        with suppress(Parked, LeaseLost):
+        task_id = self._lease.task_id
+        current_task_id.set(task_id)
+        with (
+            tracing.span("work", self._inbound.traceparent, task_id=task_id),
+            suppress(Parked, LeaseLost),
+        ):
             try:
                 reply = await self._reply()
             except TurnFailed as failure:
@@ -50,7 +57,7 @@ class Turn:
             except (Parked, LeaseLost, StoreUnavailable):
                 raise
             except Exception:
-                log.exception("task %r hit an error in the worker", self._lease.task_id)
+                log.exception("task %r hit an error in the worker", task_id)
                 self._note_interruption()
                 await self._fail(TurnFailed(SOMETHING_WENT_WRONG, "internal_error"))
             else:
@@ -115,7 +122,8 @@ class Turn:
             agent.runnable_specs,
         )
         try:
-            done = await agent.model.complete(prompt, self._lease.audit)
+            with tracing.span("model"):
+                done = await agent.model.complete(prompt, self._lease.audit)
         except ModelError as error:
             raise TurnFailed(SOMETHING_WENT_WRONG, "model_error", detail=str(error)) from None
         usage = Usage(done.provider, done.model, done.input_tokens, done.output_tokens)

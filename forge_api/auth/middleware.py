@@ -46,6 +46,7 @@ class Authentication:
             return await response(scope, receive, send)
 
         origin = scope["forge.origin"] = Origin(caller, audit_top=_audited_headers(scope))
+        origin.traceparent = request.headers.get("traceparent", "")
         origin.unsaved_events.append(_verified(request, caller))
         try:
             await self._app(scope, receive, send)

@@ -16,6 +16,7 @@ Single = Literal[
     "queue",  # sorted set: arq's queue; a job's score is when it next needs a worker
     "wake",  # list, capped: tokens that end the wait of an idle worker
     "changes",  # channel: "<state> <task id>" after each change, for API nodes
+    "counters",  # hash, kept: fleet-wide totals for the metrics
     "roster",  # hash, expires: the processes that are alive
     "catalog",  # string, kept: the tools that workers offer
     "audit-raw",  # stream, emptied by sealing: audit events as the scripts wrote them

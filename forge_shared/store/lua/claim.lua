@@ -15,6 +15,7 @@ local function claim(task)
   end
   local hash = key.task(task.id)
   if task.holder then
+    write('HINCRBY', key.counters, 'takeovers', 1)
     local crashes = write('HINCRBY', hash, 'crashes', 1)
     audit('{"event":"task_recovered"}', task, cjson.encode({ crashes = crashes }))
   end

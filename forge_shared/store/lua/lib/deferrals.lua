@@ -40,11 +40,25 @@ local function waited(deferral)
   return math.min(now, tonumber(deferral.deadline)) - tonumber(deferral.created_at)
 end
 
+-- The upper bounds of the waiting-time histogram, which forge_shared.store.counters repeats.
+local WAIT_BOUNDS_S = { 1, 10, 60, 300, 900, 3600, 14400, 86400 }
+
+local function count_settled(deferral)
+  local wait_ms, bucket = waited(deferral), 'inf'
+  for i = #WAIT_BOUNDS_S, 1, -1 do
+    if wait_ms <= WAIT_BOUNDS_S[i] * 1000 then bucket = digits(WAIT_BOUNDS_S[i]) end
+  end
+  write('HINCRBY', key.counters, 'settled:' .. deferral.status, 1)
+  write('HINCRBY', key.counters, 'waited:' .. bucket, 1)
+  write('HINCRBY', key.counters, 'waited_ms', digits(wait_ms))
+end
+
 local function settle(task, deferral, status, approver)
   deferral.status = status
   write('HSET', key.deferral(deferral.id),
     'status', status, 'approver', approver or '', 'settled_at', digits(now))
   write('ZREM', key.pending, deferral.id)
+  count_settled(deferral)
   retain(key.settled, deferral.id)
   each_approver(deferral, function(principal)
     write('ZREM', key.awaiting(principal), deferral.id)

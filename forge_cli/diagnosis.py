@@ -1,0 +1,80 @@
+"""What `forge doctor` looks at. It changes nothing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from forge_cli.local_run import find_local_run
+from forge_shared.config.checks import api_warnings
+from forge_shared.config.settings import Settings
+from forge_shared.store import audit_log, roster
+from forge_shared.store.connection import Connection, StoreUnavailable
+from forge_shared.store.counters import read_counters
+from forge_shared.store.server import durability_warnings, memory_is_low
+
+AUDIT_LAG_WARNING = 10_000
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "warning", "error"]
+    text: str
+
+
+async def diagnose(
+    settings: Settings, redis_url: str | None, adapters: Sequence[str]
+) -> list[Finding]:
+    findings = [Finding("ok", f"the config of {settings.config.agent_id} is valid")]
+    findings += [Finding("warning", text) for text in settings.warnings]
+    members: list[roster.Member] = []
+    if url := redis_url or settings.env.get("FORGE_REDIS_URL") or _embedded_url(settings):
+        connection = Connection(url, settings.config.agent_id)
+        try:
+            members = await roster.members(connection)
+            findings += [*await _redis(connection), *_fleet(members, settings)]
+        except StoreUnavailable as error:
+            findings.append(Finding("error", f"Redis does not answer: {error}"))
+        finally:
+            await connection.close()
+    else:
+        advice = "give --redis-url, set FORGE_REDIS_URL, or start `forge run` on redis-server"
+        findings.append(Finding("error", f"there is no Redis to look at; {advice}"))
+
+    active = sorted({*adapters, *(name for member in members for name in member.adapters)})
+    findings += [
+        Finding("warning", t) for t in api_warnings(settings, adapters=active, no_auth=False)
+    ]
+    return findings
+
+
+def _embedded_url(settings: Settings) -> str:
+    recorded = settings.state_dir / "redis" / "url"
+    return recorded.read_text() if find_local_run(settings.root) and recorded.exists() else ""
+
+
+async def _redis(connection: Connection) -> list[Finding]:
+    counters, lag = await read_counters(connection), await audit_log.backlog(connection)
+    load = f"{counters.pending} calls pending, {counters.queue_depth} tasks waiting for a worker"
+    findings = [Finding("ok", f"Redis answers: {load}")]
+    findings += [Finding("warning", text) for text in await durability_warnings(connection)]
+    if await memory_is_low(connection):
+        findings.append(Finding("error", "Redis is over 90% of maxmemory, so sends are refused"))
+    if lag > AUDIT_LAG_WARNING:
+        findings.append(Finding("warning", f"the audit trail is {lag} events behind; see the logs"))
+    return findings
+
+
+def _fleet(members: Sequence[roster.Member], settings: Settings) -> Iterator[Finding]:
+    for role, name in (("api", "API nodes"), ("worker", "workers")):
+        if count := sum(member.role == role for member in members):
+            yield Finding("ok", f"{name} alive: {count}")
+        else:
+            yield Finding("error", f"no {name} are alive; start `forge {role}`")
+    here = roster.config_digest(settings.config)
+    for member in members:
+        if member.config_digest != here:
+            yield Finding(
+                "warning",
+                f"{member.role} {member.id} on {member.host} runs another config than this file; "
+                "restart it with the current one",
+            )
