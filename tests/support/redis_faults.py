@@ -2,50 +2,18 @@
 
 import asyncio
 import socket
-import subprocess
-import time
-from contextlib import suppress
 from urllib.parse import urlsplit
 
 import hiredis
-import redis
+
+from chaos.redis_server import OwnRedis
+
+__all__ = ["OwnRedis", "ReplyLosingProxy", "free_port"]
 
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
-
-
-class OwnRedis:
-    """A real server on a Unix socket, with the durable settings, that restarts in place."""
-
-    def __init__(self, program, folder, *options):
-        folder.mkdir(exist_ok=True)
-        path = folder / "r.sock"
-        self.url = f"unix://{path}"
-        self.client = redis.Redis.from_url(self.url, decode_responses=True)
-        self._command = [program, "--port", "0", "--unixsocket", str(path), "--dir", str(folder)]
-        self._command += ["--save", "", "--appendonly", "yes", "--appendfsync", "always", *options]
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.kill()
-        self.client.close()
-
-    def start(self):
-        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
-        while self.process.poll() is None:
-            with suppress(redis.RedisError):
-                return self.client.ping()
-            time.sleep(0.02)
-        raise AssertionError(f"{self._command} did not start")
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
 
 
 class ReplyLosingProxy:

@@ -1,0 +1,40 @@
+"""The files that a run leaves. Like the checker, this imports nothing of Forge."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+Json = dict[str, Any]
+
+
+@dataclass
+class Evidence:
+    run: Json
+    replies: list[Json]
+    """What callers and approvers were told over HTTP."""
+    effects: list[Json]
+    """The tool's own record of its runs."""
+    audit: list[bytes]
+    audit_head: Json
+    audit_keys: Json
+    lifetimes: dict[str, int]
+    """Every key in Redis with its PTTL, which is -1 if it never expires."""
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        def lines(name: str) -> list[bytes]:
+            return (folder / name).read_bytes().splitlines()
+
+        def document(name: str) -> Any:
+            return json.loads((folder / name).read_bytes())
+
+        return cls(
+            run=document("run.json"),
+            replies=[json.loads(line) for line in lines("replies.jsonl")],
+            effects=[json.loads(line) for line in lines("effects.jsonl")],
+            audit=lines("audit.ndjson"),
+            audit_head=document("audit-head.json"),
+            audit_keys=document("audit-keys.json"),
+            lifetimes=document("redis-keys.json"),
+        )
