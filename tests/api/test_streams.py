@@ -1,23 +1,7 @@
-import socket
-import subprocess
-from contextlib import suppress
-
-import httpx2
 import pytest
 
 from tests.support.calls import approve, call_of, decide, ended, send, sse_frames, status_text
-from tests.support.redis_faults import free_port
-from tests.support.waiting import wait_until
-
-NGINX_DEFAULTS = """
-daemon off; master_process off; pid nginx.pid; events {{}}
-http {{
-  access_log off;
-  client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t;
-  uwsgi_temp_path t; scgi_temp_path t;
-  server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass {upstream}; }} }}
-}}
-"""
+from tests.support.nginx import behind_nginx
 
 
 def subscribe(api, task_id):
@@ -97,35 +81,16 @@ async def test_bad_params_to_a_json_rpc_stream_give_one_error_event(api):
     assert (frame["event"], frame["data"]["error"]["code"]) == ("error", -32602)
 
 
-@pytest.fixture
-async def behind_nginx(fleet, need, tmp_path):
-    nginx, port = need("nginx", install="apt-get install nginx"), free_port()
-    (tmp_path / "nginx.conf").write_text(
-        NGINX_DEFAULTS.format(port=port, upstream=fleet.apis[0].url)
-    )
-
-    def is_listening():
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-
-    command = [nginx, "-p", str(tmp_path), "-c", "nginx.conf", "-e", "stderr"]
-    with subprocess.Popen(command) as proxy:  # noqa: ASYNC220
-        try:
-            await wait_until(is_listening, what="nginx")
-            headers = {"Authorization": f"Bearer {fleet.token}"}
-            async with httpx2.AsyncClient(
-                base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=50
-            ) as through:
-                yield through
-        finally:
-            proxy.kill()
-
-
-async def test_the_pause_and_keep_alives_pass_nginx_with_default_settings(behind_nginx, other):
-    async with subscribe(behind_nginx, "proxied") as response:
+async def test_the_pause_and_keep_alives_pass_nginx_with_default_settings(
+    fleet, other, need, tmp_path
+):
+    site = f"server {{ listen 8080; location / {{ proxy_pass {fleet.apis[0].url}; }} }}"
+    async with (
+        behind_nginx(need, tmp_path, site, fleet.token) as api,
+        subscribe(api, "proxied") as response,
+    ):
         frames = sse_frames(response, comments=True)
         await until_paused(frames)
-        # The client gives up sooner than nginx's 60 s would.
         assert await anext(frames) == {"": "keep-alive"}
         await approve(other, "proxied")
         assert [frame async for frame in frames][-1]["event"] == "result"
