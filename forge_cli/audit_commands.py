@@ -89,7 +89,7 @@ def export(
 ) -> None:
     """Print the sealed chain as NDJSON, with everything written before now."""
     from forge_cli.audit_sources import open_source
-    from forge_shared.audit.export import Gap, number_of, pages_after
+    from forge_shared.audit.export import Gap, pages_after, starting_point
     from forge_shared.audit.log_file import LogFile
 
     files = [path.resolve() for path in (append, save_head, save_keys) if path]
@@ -109,12 +109,8 @@ def export(
         head = source.head()
         if not head.lines:
             warn(f"the agent {head.agent_id} has no audit events here")
-        if last and after is not None:
-            fail(f"{append} already says where to go on from; leave out --after")
-        if after and after > head.lines:
-            fail(f"--after {after} is past the end of the chain, which has {head.lines} lines")
         try:
-            after = number_of(source, last, head) if last else after
+            after = starting_point(source, head, last, after)
         except Gap as gap:
             fail(str(gap))
         for index, page in enumerate(pages_after(source, after or 0, head.lines)):

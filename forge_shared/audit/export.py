@@ -49,7 +49,18 @@ def last_lines(source: ChainSource, count: int, task_id: str | None) -> tuple[li
     return [line for lines in reversed(pages) for line in lines], newest
 
 
-def number_of(source: ChainSource, line: bytes, head: Head) -> int:
+def starting_point(
+    source: ChainSource, head: Head, archived: bytes, after: int | None
+) -> int | None:
+    """The line to export after, given an archive's last line; None for the oldest there is."""
+    if archived and after is not None:
+        raise Gap("the archive already says where to go on from; leave out --after")
+    if after and after > head.lines:
+        raise Gap(f"--after {after} is past the end of the chain, which has {head.lines} lines")
+    return _number_of(source, archived, head) if archived else after
+
+
+def _number_of(source: ChainSource, line: bytes, head: Head) -> int:
     """Where an archive's last line stands in the chain. The line itself may have been trimmed."""
     wanted = hash_of(line)
     if wanted == head.hash:

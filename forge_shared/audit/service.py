@@ -12,6 +12,7 @@ from forge_shared.audit.feeder import Feeder
 from forge_shared.audit.sealer import BATCH_LINES, Sealer
 from forge_shared.audit.sinks import configured_sinks
 from forge_shared.config.settings import Settings
+from forge_shared.lifecycle import cancel_all
 from forge_shared.store import audit_log
 from forge_shared.store.connection import Connection, StoreUnavailable
 
@@ -46,10 +47,14 @@ class AuditService:
 
     async def run(self) -> None:
         """Store, seal and deliver events until cancelled."""
-        async with asyncio.TaskGroup() as group:
-            for feeder in self._feeders:
-                group.create_task(feeder.run())
-            await self._keep_sealing()
+        loops = [asyncio.create_task(feeder.run()) for feeder in self._feeders]
+        loops.append(asyncio.create_task(self._keep_sealing()))
+        try:
+            # Not a TaskGroup, which cancels only once: redis-py can swallow a cancellation.
+            ended, _ = await asyncio.wait(loops, return_when=asyncio.FIRST_COMPLETED)
+            ended.pop().result()
+        finally:
+            await asyncio.shield(cancel_all(loops))
 
     async def drain(self) -> None:
         """After `run` has been cancelled, finish what fits in a moment. Never raises."""

@@ -75,6 +75,8 @@ class Verifier:
             envelope = msgspec.convert(document, _Envelope)
         except (ValueError, RecursionError) as error:
             hint = "" if line.startswith(b"{") else "keep only the lines that start with {"
+            if b"\r" in line:
+                hint = "lines end with CR alone; save the file with LF or CRLF"
             raise Broken(f"malformed JSON: {error}", hint=hint) from None
         self.event = envelope.event
         if self.check_chain:

@@ -66,6 +66,7 @@ async def test_tampering_fails_at_the_first_bad_line(audit, signed):
         (lambda x: [x[0].replace(b'"kid":"', b'"kid":"x')], STRICT, 'no pubkey for kid "xforge'),
         (lambda x: [b"Forge is starting\n", *x], [], "reason: malformed JSON"),
         (lambda x: [b'{"a":' + b"[" * 100_000], [], "reason: malformed JSON"),
+        (lambda x: [line.replace(b"\n", b"\r") for line in x], [], "CR alone"),
         (lambda x: [b"{}"], [], "no prev_hash"),
         (lambda x: [x[0].decode().encode("utf-16")], [], "UTF-16"),
         (lambda x: [b"x" * (17 << 20)], [], "longer than 16777216 bytes"),

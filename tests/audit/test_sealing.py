@@ -2,9 +2,11 @@ import asyncio
 import io
 import json
 import sys
+from contextlib import suppress
 
 import pytest
 
+from forge_shared import lifecycle
 from forge_shared.audit import buffer, sealer
 from forge_shared.audit.events import AuditEvent
 from forge_shared.audit.reading import read_chain
@@ -118,6 +120,24 @@ async def test_events_wait_while_redis_is_down_and_drain_does_not_raise(fleet, c
     await wait_until(lambda: "audit is paused" in caplog.text, what="warning")
     await node.drain()
     assert "stopping with 1 audit events" in caplog.text
+
+
+async def test_the_service_stops_even_if_a_redis_call_swallows_the_cancellation(fleet, monkeypatch):
+    entered = asyncio.Event()
+
+    async def deaf_at_first(connection):
+        if not entered.is_set():
+            entered.set()
+            with suppress(asyncio.CancelledError):
+                await asyncio.Future()
+        return 0
+
+    monkeypatch.setattr(audit_log, "count_unsealed", deaf_at_first)
+    monkeypatch.setattr(lifecycle, "CLEAN_UP_S", 0.01)
+    task = asyncio.create_task(fleet.node().run())
+    await entered.wait()
+    task.cancel()
+    await wait_until(task.cancelled, what="stop")
 
 
 async def test_rotation_keeps_old_keys_and_the_whole_chain_verifies(fleet, new_key):
