@@ -9,13 +9,22 @@ from contextlib import suppress
 
 import psutil
 
-from benchmarks.system import System
+from benchmarks.system import HasWorkers, System
 
 Figures = dict[str, float]
 
 AT_ONCE = 32
 WARM_UP_CYCLES = 64
 PARKED_FOR_S = 0.1
+
+
+async def compare(system: System) -> dict[str, Figures]:
+    """What every system is measured on."""
+    await warm_up(system)
+    figures = {"decision": await decision_latency(system), "cycles": await throughput(system)}
+    if isinstance(system, HasWorkers):
+        figures["takeover"] = await takeover(system)
+    return figures
 
 
 async def warm_up(system: System) -> None:
@@ -41,7 +50,7 @@ async def throughput(system: System, cycles: int = 1000) -> Figures:
     return {"per_second": rate} | {f"{role}_cpu_ms": s * 1000 / cycles for role, s in spent.items()}
 
 
-async def takeover(system: System, trials: int = 3, patience_s: float = 30) -> Figures:
+async def takeover(system: HasWorkers, trials: int = 3, patience_s: float = 30) -> Figures:
     """Time to the tool when the call's worker has just been killed and another is alive."""
     times = []
     for _ in range(trials):
@@ -91,13 +100,14 @@ def memory_bytes(system: System) -> dict[str, float]:
 
 
 def _by_role(system: System, measure: Callable[[psutil.Process], float]) -> dict[str, float]:
-    def values(pids: Sequence[int]) -> Iterator[float]:
+    def values(role: str, pids: Sequence[int]) -> Iterator[float]:
         for parent in map(psutil.Process, pids):
-            for process in (parent, *parent.children(recursive=True)):
+            children = parent.children(recursive=True) if role == "store" else []
+            for process in (parent, *children):
                 with suppress(psutil.NoSuchProcess):
                     yield measure(process)
 
-    return {role: sum(values(pids)) for role, pids in system.processes().items()}
+    return {role: sum(values(role, pids)) for role, pids in system.processes().items()}
 
 
 async def _approve_and_time(system: System, call_id: str) -> float:

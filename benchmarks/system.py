@@ -1,7 +1,7 @@
 """What a benchmark needs of a system: pause a tool call, take a decision, run the tool."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 ARGUMENTS = {"order": "A-1001", "reason": "x" * 270}
 """About 300 bytes. The tool does nothing with them, and returns `time.monotonic_ns()`."""
@@ -20,8 +20,11 @@ class System(Protocol):
         """Wait for the tool's return value."""
 
     def processes(self) -> Mapping[str, Sequence[int]]:
-        """Process ids by role, such as `worker` and `store`. Their children count too."""
+        """Process ids by role, such as `worker` and `store`. The store's children count too."""
 
+
+@runtime_checkable
+class HasWorkers(System, Protocol):
     async def add_worker(self) -> None: ...
 
     async def kill_holder(self, call_id: str) -> None:

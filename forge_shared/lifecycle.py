@@ -17,8 +17,10 @@ async def running(*loops: Loop) -> AsyncIterator[None]:
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(loop) for loop in loops]
-            yield
-            await cancel_all(tasks)
+            try:
+                yield
+            finally:
+                await cancel_all(tasks)
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
 

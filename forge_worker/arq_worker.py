@@ -34,6 +34,7 @@ class TaskWorker(Worker):
         slots: Slots,
         run_turn: Callable[[Lease], Awaitable[None]],
     ) -> None:
+        self._connection = connection
         self._keys = connection.keys
         self._queue = queue
         self._slots = slots
@@ -82,7 +83,8 @@ class TaskWorker(Worker):
         job_id = self._keys.job_id(lease.task_id)
         self._leases[job_id] = lease
         try:
-            await self.run_job(job_id, score=0)
+            # arq keeps the job's own errors, so this repeats only its reading of the job.
+            await self._connection.attempt(lambda _: self.run_job(job_id, score=0))
         finally:
             del self._leases[job_id]
 

@@ -10,6 +10,7 @@ from a2a.extensions.common import get_requested_extensions
 from a2a.server import jsonrpc_models
 from a2a.server.request_handlers.response_helpers import build_error_response
 from a2a.server.routes import create_jsonrpc_routes, create_rest_routes
+from a2a.types import TaskState
 from a2a.utils import errors
 from a2a.utils.error_handlers import build_rest_error_payload
 from sse_starlette import EventSourceResponse
@@ -24,7 +25,7 @@ from forge_api.a2a.handler import Handler
 from forge_api.errors import ApiError, json_response, quoted
 from forge_api.node import Node
 from forge_api.requests import read_body
-from forge_shared.jsontext import BadJson, parse_json
+from forge_shared.jsontext import BadJson, JsonObject, parse_json
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,7 @@ class Door:
             content = _parsed(body)
             envelope = content if isinstance(content, dict) else {}
             _check(call, content, envelope.get("method") if _is_rpc(request) else None)
+            _check_status_filter(request, envelope)
             response = await self._answer(call, body)
         except ApiError as error:
             response = _refusal(call, envelope.get("id"), call.translated(error))
@@ -130,6 +132,16 @@ def _check(call: Call, content: object, method: object) -> None:
         raise errors.InvalidRequestError(
             f"an A2A request can hold {values.MAX_VALUES} JSON values, {values.MAX_DEPTH} levels "
             "deep; send more as text, or use POST /tasks/send"
+        )
+
+
+def _check_status_filter(request: Request, envelope: JsonObject) -> None:
+    """The SDK drops a state that it does not know, which would list every task."""
+    params = envelope.get("params") if envelope.get("method") == "ListTasks" else None
+    status = (params if isinstance(params, dict) else request.query_params).get("status")
+    if status and status not in (*TaskState.keys(), *TaskState.values()):
+        raise errors.InvalidParamsError(
+            f"unknown status {quoted(str(status))}; write it like TASK_STATE_WORKING"
         )
 
 

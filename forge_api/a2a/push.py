@@ -12,10 +12,13 @@ from google.protobuf.json_format import MessageToDict
 from forge_api.a2a import turns, views
 from forge_api.a2a.turns import Turn
 from forge_api.a2a.webhooks import Webhook, Webhooks
+from forge_api.channels.leases import exclusively
+from forge_api.channels.outbox import RetryLater
 from forge_api.node import Node
 from forge_shared.egress.policy import EgressBlocked, EgressPolicy
 from forge_shared.egress.transport import GuardedTransport
-from forge_shared.store.a2a import A2aStore, StoredWebhook
+from forge_shared.store.a2a import PUSH_ADAPTER, A2aStore, StoredWebhook
+from forge_shared.store.outbox import Entry
 from forge_shared.tasks import ENDED
 
 log = logging.getLogger(__name__)
@@ -33,6 +36,12 @@ class Pusher:
         self._webhooks = Webhooks(node)
         # No client around it: one would log the URL, which may hold a secret.
         self._transport = transport or GuardedTransport(EgressPolicy(node.config.egress))
+
+    async def handle(self, entry: Entry) -> None:
+        # One node at a time, so that a slow pause cannot arrive after the end.
+        async with exclusively(self._node, PUSH_ADAPTER, entry.task_id):
+            if not await self.catch_up(entry.task_id):
+                raise RetryLater
 
     async def catch_up(self, context_id: str) -> bool:
         """Tell each webhook of the context what it has not heard. False if one needs a retry."""

@@ -1,5 +1,6 @@
 """From a Redis URL to a pool of connections, and to how safe a write must be before it counts."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -7,9 +8,10 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, ConnectionPool
 from redis.asyncio.connection import parse_url
-from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
+from redis.asyncio.sentinel import Sentinel
 
 from forge_shared.config.settings import ConfigError
+from forge_shared.store.sentinel import PrimaryPool
 
 MAX_CONNECTIONS = 16
 REPLY_TIMEOUT_S = 3.0
@@ -20,6 +22,12 @@ SENTINEL_PORT = 26379
 _OWN_OPTIONS = ("wait_replicas", "wait_fsync", "sentinel_username", "sentinel_password")
 # Those of redis-py that cannot change how Forge's commands and retries behave.
 _CLIENT_OPTIONS = ("db", "username", "password", "client_name")
+# redis-py reads past what it does not understand, so `/0&wait_replicas=1` would mean database 0.
+_SHAPE = re.compile(
+    r"rediss?://[^/#]*[^/#@](/[0-9]*)?"
+    r"|rediss?\+sentinel://[^/#]+/[^/#&=]+(/[0-9]*)?"
+    r"|unix://([^/#]*@)?/[^#&]+"
+)
 
 
 @dataclass(frozen=True)
@@ -46,11 +54,16 @@ def open_address(url: str) -> Address:
     """Connects to nothing yet."""
     try:
         base, _, query = url.strip().partition("?")
-        options = dict(parse_qsl(query, strict_parsing=bool(query), keep_blank_values=True))
+        scheme, _, rest = base.partition("://")
+        base = f"{scheme.lower()}://{rest}"
+        pairs = parse_qsl(query, strict_parsing=bool(query), keep_blank_values=True)
+        options = dict(pairs)
+        if not _SHAPE.fullmatch(base) or len(options) < len(pairs):
+            raise ValueError
         own = {name: options.pop(name) for name in _OWN_OPTIONS if name in options}
         _refuse_unknown(options, tls=base.startswith("rediss"))
         client_url = f"{base}?{urlencode(options)}"
-        is_sentinel = urlsplit(base).scheme.endswith("+sentinel")
+        is_sentinel = scheme.lower().endswith("+sentinel")
         pool = _sentinel_pool(client_url, own) if is_sentinel else _plain_pool(client_url)
         return Address(pool, _barriers(own))
     except ValueError:
@@ -58,7 +71,8 @@ def open_address(url: str) -> Address:
         raise ConfigError(
             "the Redis URL is not valid; write redis://[user:password@]host[:port][/db], "
             "rediss://... for TLS, unix:///path/to/socket, or "
-            "redis+sentinel://[user:password@]host:port,host:port/name[/db]"
+            "redis+sentinel://[user:password@]host:port,host:port/name[/db]; give each "
+            "option once, after a ?, and percent-encode a password's special characters"
         ) from None
 
 
@@ -76,6 +90,8 @@ def _settings(url: str) -> dict[str, Any]:
     # redis-py checks a server's certificate but, unless told to, not the name in it.
     tls = {"ssl_check_hostname": True} if url.startswith("rediss") else {}
     return {
+        "max_connections": MAX_CONNECTIONS,
+        "timeout": int(REPLY_TIMEOUT_S),
         "socket_timeout": REPLY_TIMEOUT_S,
         "socket_connect_timeout": REPLY_TIMEOUT_S,
         "decode_responses": True,
@@ -85,9 +101,10 @@ def _settings(url: str) -> dict[str, Any]:
 
 
 def _plain_pool(url: str) -> ConnectionPool:
-    return BlockingConnectionPool(
-        max_connections=MAX_CONNECTIONS, timeout=int(REPLY_TIMEOUT_S), **_settings(url)
-    )
+    settings = _settings(url)
+    if not settings.keys() & {"host", "path"}:
+        raise ValueError
+    return BlockingConnectionPool(**settings)
 
 
 def _sentinel_pool(url: str, own: dict[str, str]) -> ConnectionPool:
@@ -111,7 +128,7 @@ def _sentinel_pool(url: str, own: dict[str, str]) -> ConnectionPool:
             **{name: value for name, value in settings.items() if name.startswith("ssl_")},
         },
     )
-    return SentinelConnectionPool(service, sentinel, **tls, **settings)  # type: ignore[no-untyped-call]
+    return PrimaryPool(service, sentinel, **tls, **settings)
 
 
 def _barriers(own: dict[str, str]) -> tuple[Barrier, ...]:

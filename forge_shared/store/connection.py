@@ -3,8 +3,11 @@
 import asyncio
 import copy
 import itertools
+import logging
+import math
 import secrets
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,12 +18,16 @@ from forge_shared.store.address import REPLY_TIMEOUT_S, Barrier, open_address
 from forge_shared.store.keys import Keys
 from forge_shared.store.multiplexer import Multiplexer
 from forge_shared.store.scripts import Script, load_script
+from forge_shared.store.sentinel import PrimaryPool
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 RETRY_PAUSE_S = 0.05
 # Enough to get past a cut connection, and short enough for a prompt 503.
 SHORT_PATIENCE_S = 0.5
+WARNING_INTERVAL_S = 10.0
+PRIMARY_CHECK_S = 1.0
 # The writes that the promise rests on. With barriers, each also secures every write before it.
 PROMISED = frozenset({"submit", "decide", "start", "claim_call", "cancel"})
 
@@ -39,6 +46,10 @@ class StoreUnavailable(Exception):
     """Redis gave no answer. The operation may or may not have happened."""
 
 
+class StoreFull(StoreUnavailable):
+    """Redis is at its memory limit, and refused the write whole."""
+
+
 class Connection:
     def __init__(self, url: str, agent_id: str, *, patience_s: float = SHORT_PATIENCE_S) -> None:
         """A call is retried once, and then for as long as `patience_s` lasts."""
@@ -47,7 +58,9 @@ class Connection:
         self._patience_s = patience_s
         self._numbers = itertools.count(1)
         self._idle_slots: list[str] = []
+        self._last_done: dict[str, float] = {}
         address = open_address(url)
+        self.barriers = address.barriers
         self.redis: Redis = Redis.from_pool(address.pool)
         self._execute: Callable[..., Awaitable[Any]] = self.redis.execute_command
         self._lanes: list[Multiplexer] = []
@@ -76,6 +89,8 @@ class Connection:
         """Run `lua/<name>.lua`, which reads the arguments that are not None from `arg`."""
         script = load_script(name)
         lane = lane or (self._promised_lane if name in PROMISED else self._lane)
+        if self.barriers and name in PROMISED:
+            arguments["barrier"] = True
         given = msgspec.json.encode({k: v for k, v in arguments.items() if v is not None})
         number = next(self._numbers)
         slot = self._idle_slots.pop() if self._idle_slots else f"{self.node_id}-{number}"
@@ -101,15 +116,55 @@ class Connection:
             except (exceptions.RedisError, OSError) as error:
                 if not is_passing_fault(error):
                     raise
+                await self._react(error, lasted_s=clock() - give_up_at + self._patience_s)
                 if retried and clock() >= give_up_at:
-                    raise StoreUnavailable(str(error) or "Redis did not answer") from error
+                    is_full = isinstance(error, exceptions.OutOfMemoryError)
+                    fault = StoreFull if is_full else StoreUnavailable
+                    raise fault(str(error) or "Redis did not answer") from error
             await asyncio.sleep(RETRY_PAUSE_S if retried else 0)
             retried = True
+
+    async def follow_primary(self) -> None:
+        """With Sentinel, run until cancelled, and leave a primary as soon as it is replaced.
+
+        The old one can stay up, and take writes that will be thrown away, for any length of time.
+        """
+        pool, known = self.redis.connection_pool, None
+        while isinstance(pool, PrimaryPool):
+            with suppress(exceptions.RedisError, OSError):
+                primary = await pool.get_master_address()
+                if known not in (None, primary):
+                    log.warning("the Redis primary is now %s port %s", *primary)
+                    await self._hang_up()
+                known = primary
+            await asyncio.sleep(PRIMARY_CHECK_S)
 
     async def close(self) -> None:
         for lane in self._lanes:
             await lane.close()
         await self.redis.aclose()
+        if isinstance(pool := self.redis.connection_pool, PrimaryPool):
+            await pool.close_sentinels()
+
+    async def _react(self, error: Exception, *, lasted_s: float) -> None:
+        # Behind a name or a proxy, only a new connection reaches a demoted server's successor.
+        if isinstance(error, exceptions.ReadOnlyError) and self._is_due("move", PRIMARY_CHECK_S):
+            await self._hang_up()
+        if lasted_s >= SHORT_PATIENCE_S and self._is_due("warn", WARNING_INTERVAL_S):
+            log.warning("Redis is not taking commands: %s", error)
+
+    def _is_due(self, action: str, interval_s: float) -> bool:
+        now = asyncio.get_running_loop().time()
+        if now - self._last_done.get(action, -math.inf) < interval_s:
+            return False
+        self._last_done[action] = now
+        return True
+
+    async def _hang_up(self) -> None:
+        for lane in self._lanes:
+            await lane.hang_up()
+        with suppress(exceptions.RedisError, OSError):
+            await self.redis.connection_pool.disconnect()
 
 
 async def _evaluate(lane: Multiplexer, script: Script, *argv: str | bytes | int) -> Any:

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 
 from redis.exceptions import RedisError
 
+from forge_shared.lifecycle import running
 from forge_shared.store.connection import Connection
 
 log = logging.getLogger(__name__)
@@ -71,6 +72,10 @@ class Doorbell:
 
     async def run(self) -> None:
         """Listen until cancelled, reconnecting as often as it takes."""
+        async with running(self._connection.follow_primary()):
+            await self._keep_listening()
+
+    async def _keep_listening(self) -> None:
         warned = False
         while True:
             try:

@@ -4,11 +4,12 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from redis.exceptions import ResponseError
+from redis.exceptions import AuthenticationError, ResponseError
 
 from forge_shared.config.settings import ConfigError
 from forge_shared.store.connection import Connection, StoreUnavailable
 from forge_shared.store.keys import FORMAT_VERSION
+from forge_shared.store.rights import missing_rights
 
 log = logging.getLogger(__name__)
 
@@ -27,19 +28,68 @@ async def is_reachable(connection: Connection) -> bool:
 async def check_server(connection: Connection) -> None:
     """Wait for Redis, then make sure that this process can work with it."""
     while True:
-        with suppress(StoreUnavailable):
-            await _check_format(connection)
+        try:
+            await _check_format(connection.impatient())
+            await _check_rights(connection.impatient())
+            await _check_barriers(connection.impatient())
             for warning in await durability_warnings(connection):
                 log.warning("%s", warning)
             return
+        except StoreUnavailable as error:
+            _refuse_if_lasting(error)
+        except ResponseError as error:
+            raise ConfigError(
+                f"Redis refused a command ({error}); check the database number in the Redis URL, "
+                "and give its user the ACL rules in docs/redis.md"
+            ) from None
         await asyncio.sleep(RETRY_S)
+
+
+def _refuse_if_lasting(error: StoreUnavailable) -> None:
+    """Waiting cures neither a wrong password nor a wrong certificate."""
+    if isinstance(error.__cause__, AuthenticationError):
+        raise ConfigError(
+            f"Redis refused the login ({error}); correct the user and password in the Redis URL"
+        ) from None
+    # redis-py keeps only the text of these two.
+    if "AuthenticationError" in str(error):
+        raise ConfigError(
+            "a Sentinel refused the login; correct sentinel_username and sentinel_password in the "
+            "Redis URL"
+        ) from None
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        raise ConfigError(
+            f"Redis's TLS certificate is not trusted ({error}); use the host name that it was "
+            "issued for, and name its authority's file with ssl_ca_certs in the Redis URL"
+        ) from None
+
+
+async def _check_rights(connection: Connection) -> None:
+    if missing := await missing_rights(connection):
+        raise ConfigError(
+            f"the Redis user lacks rights that Forge needs; add with ACL SETUSER: {' '.join(missing)}"
+        )
+
+
+async def _check_barriers(connection: Connection) -> None:
+    """Otherwise every send and decision would be stored, and then answered with an error."""
+    for barrier in connection.barriers:
+        try:
+            await connection.command(*barrier.command)
+        except ResponseError as error:
+            raise ConfigError(
+                f"Redis refused {barrier.command[0]} ({error}); wait_replicas needs the ACL rule "
+                "+wait, and wait_fsync needs +waitaof, appendonly yes, and Redis 7.2 or Valkey"
+            ) from None
 
 
 async def _check_format(connection: Connection) -> None:
     """Stamp empty data with this release's format, and refuse data in any other."""
     name = connection.keys.single("format")
-    await connection.command("SET", name, FORMAT_VERSION, "NX")
-    stored = await connection.command("GET", name)
+    # Read first, so that a node can start while Redis is too full to take a write.
+    if (stored := await connection.command("GET", name)) is None:
+        await connection.command("SET", name, FORMAT_VERSION, "NX")
+        stored = await connection.command("GET", name)
     if stored != str(FORMAT_VERSION):
         raise ConfigError(
             f"Redis holds this agent's data in format {stored!r}, but this Forge reads format "

@@ -172,6 +172,7 @@ def old_streaming(part):
         (old_streaming({"kind": "file", "file": {"bytes": "a"}}), -32602, "not a valid A2A 0.3"),
         (("ListTasks", {"pageSize": 101}, "1.0"), -32602, "page size"),
         (("ListTasks", {"pageToken": "?"}, "1.0"), -32602, "pageToken"),
+        (("ListTasks", {"status": "working"}, "1.0"), -32602, "unknown status"),
         (("GetTask", {"id": "a", "historyLength": -1}, "1.0"), -32602, "history length"),
         (("GetTask", {"id": "é"}, "1.0.1"), -32001, "not found"),
         (("GetTask", {"id": "a"}, "1.1"), -32009, "use 1.0 or 0.3"),

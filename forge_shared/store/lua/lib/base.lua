@@ -56,7 +56,9 @@ local function once(transition)
     if last[1] > number then return { 'abandoned' } end
   end
   local reply = transition()
-  if wrote then
+  -- A wait for replicas covers only what precedes this connection's last write. An answer such as
+  -- "already decided" rests on someone else's write, so it must write too.
+  if wrote or arg.barrier then
     call('SET', slot, cjson.encode({ number, reply }), 'PX', OPERATION_LIFETIME_MS)
   end
   return reply

@@ -1,0 +1,122 @@
+"""What a person's click does, and what to tell them about it. The same in every chat."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec.structs import replace
+
+from forge_api.channels.targets import places_asked
+from forge_api.decisions import Decider, Decision, decide
+from forge_api.errors import ApiError
+from forge_api.node import Node
+from forge_api.presenter import Card, present, status_line
+from forge_api.views import HIDDEN_FROM_REQUESTER
+from forge_shared.approvers import Electorate
+from forge_shared.deferrals import Deferral
+from forge_shared.identity import Identity
+from forge_shared.jsontext import JsonObject
+from forge_shared.store.connection import StoreUnavailable
+from forge_shared.visible_text import visible_text
+
+GONE = "Forge no longer has this request, so there is nothing to decide."
+NO_STORE = "Forge could not reach its store, so that may not have counted. Try again."
+NOT_LISTED = "You are not one of the approvers of this request."
+REFUSALS = {
+    "unauthorized_approver": NOT_LISTED,
+    "unverified_approver": "This rule counts only people whose email Forge knows.",
+    "own_request": "This rule needs someone other than the person who asked to approve it.",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    ok: bool
+    text: str
+    """Plain text, for that person alone."""
+
+
+async def find(node: Node, adapter: str, deferral_id: str) -> Deferral | None:
+    """The deferral, if this platform was asked about it. A button's value proves nothing."""
+    deferral = await node.deferrals.read(deferral_id)
+    return deferral if deferral and places_asked(adapter, deferral) else None
+
+
+def too_late(deferral: Deferral | None) -> str:
+    """Why there is nothing left to decide; empty if there is."""
+    if deferral is None:
+        return GONE
+    is_open = deferral.current_status == "pending"
+    return "" if is_open else f"This is already settled. {status_line(deferral)}"
+
+
+def private_card(node: Node, identity: Identity, deferral: Deferral) -> Card:
+    """What someone in the chat may read of it where no one else sees."""
+    if deferral.held.kind not in HIDDEN_FROM_REQUESTER:
+        return present(deferral)
+    electorate = Electorate.of(deferral, node.config.security.groups)
+    asked = electorate.requester.is_known and electorate.may_be_requester(identity)
+    unlisted = electorate.refusal(identity, approving=False, trusted=not asked)
+    return present(deferral, for_approver=not (unlisted or (asked and electorate.terms.four_eyes)))
+
+
+async def vote(
+    node: Node,
+    identity: Identity,
+    deferral_id: str,
+    verdict: Literal["approve", "reject"],
+    *,
+    name: str = "",
+    note: str = "",
+    args: JsonObject | None = None,
+    trusted: bool = True,
+) -> Answer:
+    """`identity.provider` is the adapter's name. Someone who is not `trusted`, such as a guest,
+    decides only if an allowlist names them. The outbox updates the message afterwards."""
+    try:
+        if (deferral := await find(node, identity.provider, deferral_id)) is None:
+            return Answer(False, GONE)
+        terms = deferral.held.terms
+        if not identity.email and (terms.quorum > 1 or terms.four_eyes):
+            # With no email, one person's accounts on two doors would pass for two people.
+            identity = replace(identity, asserted=True)
+        decider = Decider(
+            identity=identity,
+            name=name or identity.display_name,
+            via=identity.provider,
+            trusted=trusted,
+        )
+        decision = Decision(
+            task_id=deferral.task_id, deferral_id=deferral.id, verdict=verdict, note=note, args=args
+        )
+        try:
+            recorded = await decide(node, decider, decision)
+        except ApiError as refusal:
+            late = too_late(await node.deferrals.read(deferral_id))
+            return Answer(False, late or _explain(refusal, identity))
+    except StoreUnavailable:
+        return Answer(False, NO_STORE)
+    if recorded.status == "pending":
+        return Answer(True, f"Counted: {recorded.approvals} of {recorded.quorum} approvals.")
+    done = {"approved": "Approved.", "rejected": "Rejected."}
+    return Answer(True, done.get(recorded.status, "Your edit is recorded."))
+
+
+async def cancel_consent(node: Node, identity: Identity, consent_id: str) -> Answer:
+    try:
+        prompt = await node.consents.read(consent_id)
+        if prompt and prompt.subject != identity.key:
+            return Answer(False, "Only the person who was asked to connect can cancel this.")
+        if prompt and await node.consents.resolve(
+            prompt.subject, prompt.server, "refused", consent_id=prompt.id
+        ):
+            return Answer(True, "Cancelled.")
+    except StoreUnavailable:
+        return Answer(False, NO_STORE)
+    return Answer(False, "Nothing is waiting for this connection any more.")
+
+
+def _explain(refusal: ApiError, identity: Identity) -> str:
+    # An outsider is refused as if there were nothing to decide.
+    if refusal.code in ("unauthorized_approver", "no_pending_deferral"):
+        return NOT_LISTED + ("" if identity.email else " Forge does not know your email.")
+    return REFUSALS.get(refusal.code, f"Not recorded: {visible_text(str(refusal))}.")

@@ -1,0 +1,271 @@
+openapi: 3.1.0
+info:
+  title: Forge
+  version: "1"
+  description: >-
+    Pause an AI agent's risky tool calls until the right human decides. Standard A2A at /a2a and
+    the MCP gateway at /mcp follow their own specifications.
+security: [{bearer: []}]
+
+paths:
+  /tasks/send:
+    post:
+      summary: Start a turn, and wait for its end
+      parameters:
+        - &key {$ref: "#/components/parameters/IdempotencyKey"}
+        - {name: Prefer, in: header, schema: {enum: [respond-async]}}
+      requestBody: &send {$ref: "#/components/requestBodies/Send"}
+      responses:
+        "200": &task {$ref: "#/components/responses/Task"}
+        "202": *task
+        default: &error {$ref: "#/components/responses/Error"}
+  /tasks/sendSubscribe:
+    post:
+      summary: Start a turn, and stream it
+      parameters: [*key]
+      requestBody: *send
+      responses: {"200": &events {$ref: "#/components/responses/Events"}, default: *error}
+  /tasks:
+    get:
+      summary: List tasks, last changed first
+      parameters:
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
+        - &limit {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 500}}
+        - &cursor {name: cursor, in: query, schema: &text {type: string}}
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                required: [tasks, next]
+                properties:
+                  tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
+                  next: &next {type: [string, "null"]}
+        default: *error
+  /tasks/{id}:
+    parameters: &id [{name: id, in: path, required: true, schema: {type: string, maxLength: 256}}]
+    get:
+      summary: Read a task; with `wait`, as soon as it is paused or ended
+      parameters: [&wait {name: wait, in: query, schema: {type: number, minimum: 0, maximum: 300}}]
+      responses: {"200": *task, default: *error}
+  /tasks/{id}/events:
+    parameters: *id
+    get:
+      summary: Stream the latest turn, or all after an event
+      parameters: [{name: Last-Event-ID, in: header, schema: {type: integer}}]
+      responses: {"200": *events, "204": {description: Nothing was missed}, default: *error}
+  /tasks/{id}/cancel:
+    parameters: *id
+    post:
+      summary: End the turn
+      requestBody:
+        content: {application/json: {schema: {properties: {reason: *text}}}}
+      responses: {"200": *task, default: *error}
+  /tasks/{id}/decisions:
+    parameters: *id
+    post:
+      summary: Approve, reject or edit the pending call
+      parameters: [*key]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              required: [decision]
+              additionalProperties: false
+              properties:
+                decision: {enum: [approve, reject]}
+                deferral_id: *text
+                note: {type: string, maxLength: 4096}
+                args: &object {type: object}
+                approver: *text
+                approver_email: *text
+      responses:
+        "200": &vote {$ref: "#/components/responses/Vote"}
+        "202": *vote
+        default: *error
+  /deferrals:
+    get:
+      summary: List the deferrals that the caller may decide
+      parameters: [{name: status, in: query, schema: {enum: [pending, settled]}}, *limit, *cursor]
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                required: [deferrals, next]
+                properties:
+                  deferrals: {type: array, items: &deferral {$ref: "#/components/schemas/Deferral"}}
+                  next: *next
+        default: *error
+  /deferrals/{id}:
+    parameters: *id
+    get:
+      summary: Read a deferral
+      parameters: [{name: reveal, in: query, schema: &flag {type: boolean}}]
+      responses:
+        "200": {description: The deferral, content: {application/json: {schema: *deferral}}}
+        default: *error
+  /audit:
+    get:
+      summary: Read sealed audit lines (operators)
+      parameters:
+        - {name: after, in: query, schema: &count {type: integer}}
+        - {name: until, in: query, schema: *count}
+        - {name: limit, in: query, schema: *count}
+        - {name: last, in: query, schema: *count}
+        - {name: task_id, in: query, schema: *text}
+      responses: &json
+        "200": {description: A JSON object, content: {application/json: {schema: *object}}}
+        default: *error
+  /audit/head:
+    get: {summary: "The chain's head, signed if there is a key (operators)", responses: *json}
+  /.well-known/forge-audit-keys:
+    get:
+      summary: The audit chain's public keys
+      responses:
+        "200": {description: A JWK set, content: {application/jwk-set+json: {schema: *object}}}
+        default: *error
+  /:
+    get: &card {summary: The agent card, security: [], responses: *json}
+    post:
+      summary: "JSON-RPC 2.0: tasks/send, tasks/sendSubscribe, tasks/get and tasks/cancel"
+      requestBody: {required: true, content: {application/json: {schema: *object}}}
+      responses:
+        default:
+          description: A JSON-RPC response, or a stream
+          content: {application/json: {schema: *object}, text/event-stream: {}}
+  /.well-known/agent-card.json: {get: *card}
+  /.well-known/agent.json:
+    get: {summary: The agent card, deprecated: true, security: [], responses: *json}
+  /info:
+    get: {summary: "The agent's id, version, model and tools", responses: *json}
+  /healthz:
+    get: {summary: Liveness, security: [], responses: *json}
+  /health:
+    get: {summary: "Liveness, with the uptime", security: [], responses: *json}
+  /readyz:
+    get:
+      summary: Readiness
+      security: []
+      responses: {"200": {description: Ready}, "503": {description: "No Redis, or stopping"}}
+  /metrics:
+    get:
+      summary: Prometheus metrics for the whole fleet
+      security: []
+      responses: {"200": {description: The text format, content: {text/plain: {}}}}
+  /openapi.json:
+    get: {summary: This description, security: [], responses: *json}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
+  parameters:
+    IdempotencyKey: {name: Idempotency-Key, in: header, schema: {type: string, maxLength: 256}}
+  requestBodies:
+    Send:
+      required: true
+      content:
+        application/json:
+          schema:
+            required: [task]
+            properties:
+              task:
+                required: [message]
+                properties: {id: *text, message: &message {$ref: "#/components/schemas/Message"}}
+  responses:
+    Task:
+      description: The task
+      content: {application/json: {schema: {$ref: "#/components/schemas/Task"}}}
+    Events:
+      description: Events named status, progress and result, each with a Task as its data
+      content: {text/event-stream: {}}
+    Vote:
+      description: The vote is stored. 202 means that the quorum is not met yet
+      content:
+        application/json:
+          schema:
+            required: [task_id, deferral_id, decision, approver, status, votes, quorum]
+            properties:
+              task_id: *text
+              deferral_id: *text
+              decision: *text
+              approver: *text
+              status: &status {$ref: "#/components/schemas/DeferralStatus"}
+              votes: *count
+              quorum: *count
+    Error:
+      description: A refusal, with its cause
+      content:
+        application/json:
+          schema: {required: [error], properties: {error: *text, code: *text}}
+  schemas:
+    State:
+      enum: [submitted, working, deferred, auth-required, input-required, completed, failed, canceled]
+    DeferralStatus:
+      enum: [pending, approved, rejected, expired, canceled, superseded]
+    Part:
+      type: object
+      required: [kind]
+      properties:
+        kind: {enum: [text, data]}
+        text: *text
+        data: {description: 'Any JSON. {"tool": name, "args": {...}} is a direct call.'}
+    Message:
+      type: object
+      required: [role, parts]
+      properties:
+        role: {enum: [user, agent]}
+        parts: &parts {type: array, minItems: 1, items: {$ref: "#/components/schemas/Part"}}
+    Task:
+      type: object
+      required: [id, status]
+      additionalProperties: false
+      properties:
+        id: *text
+        status:
+          required: [state]
+          properties: {state: {$ref: "#/components/schemas/State"}, message: *message}
+        history: {type: array, items: *message}
+        artifacts: {type: array, items: {properties: {name: *text, parts: *parts}}}
+        metadata:
+          properties:
+            created_at: &time {type: string, format: date-time}
+            updated_at: *time
+            deferral: *deferral
+            error: {required: [code], properties: {code: *text, outcome_unknown: *flag}}
+            worker: *text
+    Deferral:
+      type: object
+      required: [id, task_id, kind, status, tool, args, args_digest, to, context, deadline, outcome_unknown]
+      additionalProperties: false
+      properties:
+        id: *text
+        task_id: *text
+        kind: {enum: [tool_call, tool_output, message, reply]}
+        status: *status
+        tool: *text
+        args: *object
+        args_digest: {type: string, pattern: "^[0-9a-f]{64}$"}
+        content: *text
+        to: *text
+        context: *text
+        requester: *text
+        created_at: *time
+        deadline: *time
+        approvers: {type: array, items: *text}
+        quorum: *count
+        four_eyes: *flag
+        editable: *flag
+        edited: *flag
+        escalated: *flag
+        outcome_unknown: *flag
+        approver: *text
+        outcome: {enum: [succeeded, failed, unknown, not_run, released, claimed]}
+        votes:
+          type: array
+          items:
+            properties: {approver: *text, decision: *text, note: *text, verified: *flag, at: *time}
+        deliveries: {type: array, items: *object}
