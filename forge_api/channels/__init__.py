@@ -1,8 +1,22 @@
 """Telling approvers where they already are."""
 
+from functools import partial
+
+from forge_api.channels.adapters import active_adapters, load_adapter
+from forge_api.channels.delivery import Courier
+from forge_api.channels.outbox import consume
 from forge_api.feature import Feature
 from forge_api.node import Node
 
 
 def feature(node: Node) -> Feature:
-    return Feature()
+    names = active_adapters(node.settings, node.adapters)
+    channels = [load_adapter(name).open_channel(node) for name in names]
+    parts = [channel.feature() for channel in channels]
+    # Each channel has its own outbox and its own slots, so one's outage delays no other.
+    couriers = [partial(consume, node, each.name, Courier(node, each).deliver) for each in channels]
+    return Feature(
+        routes=[route for part in parts for route in part.routes],
+        open_routes=[route for part in parts for route in part.open_routes],
+        loops=[*couriers, *(loop for part in parts for loop in part.loops)],
+    )
