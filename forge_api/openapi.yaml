@@ -268,4 +268,8 @@ components:
           type: array
           items:
             properties: {approver: *text, decision: *text, note: *text, verified: *flag, at: *time}
-        deliveries: {type: array, items: *object}
+        deliveries:
+          type: array
+          items:
+            properties:
+              {target: *text, state: {enum: [delivered, retrying, failed]}, error: *text, at: *time}

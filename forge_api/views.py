@@ -9,6 +9,7 @@ from forge_shared.deferrals import Deferral
 from forge_shared.identity import Identity
 from forge_shared.jsontext import JsonObject
 from forge_shared.messages import Message, Part, agent_says
+from forge_shared.store.deliveries import Delivery
 from forge_shared.tasks import Task, TaskSummary, Update
 
 HIDDEN_FROM_REQUESTER = ("tool_output", "reply")
@@ -130,6 +131,11 @@ def deferral_view(deferral: Deferral, *, for_approver: bool) -> JsonObject:
     if deferral.outcome:
         view["outcome"] = deferral.outcome
     return view
+
+
+def delivery_view(delivery: Delivery) -> JsonObject:
+    view = {"target": delivery.target, "state": delivery.state, "at": timestamp(delivery.at)}
+    return view | ({"error": delivery.error} if delivery.error else {})
 
 
 def _times(task: TaskSummary) -> JsonObject:

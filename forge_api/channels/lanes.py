@@ -15,6 +15,7 @@ from forge_api.channels.leases import exclusively
 from forge_api.channels.outbox import RetryLater
 from forge_api.node import Node
 from forge_shared.store.chat import ChatStore
+from forge_shared.store.counters import count_delivery_failure
 
 MAX_QUEUED = 8
 MAX_PAUSE_S = 3600
@@ -41,6 +42,7 @@ class Lanes:
                 if failure.retry_after > 0:
                     pause_ms = math.ceil(min(failure.retry_after, MAX_PAUSE_S) * 1000)
                     await self._store.put(pause, True, pause_ms)
+                await count_delivery_failure(self._node.connection, self._adapter)
                 raise
 
     @asynccontextmanager

@@ -12,10 +12,11 @@ from forge_api.errors import ApiError, json_response
 from forge_api.node import Node, caller_of, node_of
 from forge_api.rate_limits import rate_limited
 from forge_api.requests import PageSize, idempotency_key, path_id, read_json, read_query
-from forge_api.views import deferral_view
+from forge_api.views import deferral_view, delivery_view
 from forge_shared.approvers import Electorate
 from forge_shared.identity import RUNTIME, Identity
 from forge_shared.jsontext import JsonObject
+from forge_shared.store.deliveries import read_deliveries
 
 Name = Annotated[str, Meta(max_length=320)]
 
@@ -103,6 +104,7 @@ async def get_deferral(request: Request) -> Response:
     ):
         raise ApiError(404, f"deferral not found: {deferral_id}", code="deferral_not_found")
     view = deferral_view(deferral, for_approver=may_review(node, caller, deferral))
+    view["deliveries"] = [*map(delivery_view, await read_deliveries(node.connection, deferral.id))]
     if read_query(request, GetQuery).reveal:
         view["args"] = Raw(reveal_arguments(node, caller, deferral))
     return json_response(view)

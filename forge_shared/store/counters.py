@@ -34,3 +34,8 @@ async def read_counters(connection: Connection) -> Counters:
         active_tasks=dict(zip(states, sizes, strict=True)),
         totals={field: int(count) for field, count in as_fields(totals).items()},
     )
+
+
+async def count_delivery_failure(connection: Connection, adapter: str) -> None:
+    counters = connection.keys.single("counters")
+    await connection.command("HINCRBY", counters, f"delivery_failures:{adapter}", 1)

@@ -1,0 +1,69 @@
+"""Talking to the agent in a chat, and hearing back whatever happens meanwhile."""
+
+import secrets
+
+from tests.channels.agent import ask, asking_for, pending_with, restart, said, shown
+from tests.channels.driver import Chat
+from tests.support.calls import ended, paused
+
+
+async def ask_in_thread(api, chat, person="eve"):
+    text = secrets.token_hex(4)
+    thread = await chat.write(person, asking_for((f"{chat.name}_listed", text)))
+    await said(chat, thread, "Waiting for approval")
+    return thread, await pending_with(api, text)
+
+
+async def test_a_second_message_continues_the_task(talk):
+    first, second = secrets.token_hex(4), secrets.token_hex(4)
+    thread = await talk.write("ana", first)
+    [answer] = await said(talk, thread, first)
+    turn = int(answer.removeprefix("Turn ").partition(":")[0])
+    await talk.write("ana", second, thread)
+    assert await said(talk, thread, second) == [f"Turn {turn + 1}: {second}"]
+
+
+async def test_the_call_is_asked_as_that_user_and_its_result_returns(api, talk):
+    thread, deferral = await ask_in_thread(api, talk)
+    assert deferral["requester"] == "eve@corp.com"
+    await talk.approve(await shown(talk, deferral["task_id"], deferral["args"]["text"]), "ana")
+    assert len(await said(talk, thread, f"Finished: noted {deferral['args']['text']}")) == 1
+
+
+async def test_a_waiting_task_takes_only_cancel(api, talk):
+    thread, deferral = await ask_in_thread(api, talk, "bo")
+    await talk.write("bo", "are you there?", thread)
+    await said(talk, thread, "still on your last message")
+    await talk.write("bo", "Cancel", thread)
+    await said(talk, thread, "Cancelled.")
+    assert (await ended(api, deferral["task_id"]))["status"]["state"] == "canceled"
+
+
+async def test_every_chat_takes_a_click_and_answers_its_thread_after_a_whole_restart(
+    api, fleet, drivers
+):
+    chats = [driver for driver in drivers.values() if isinstance(driver, Chat)]
+    waiting = []
+    for chat in chats:
+        await chat.connected()
+        if chat.converses:
+            thread, deferral = await ask_in_thread(api, chat)
+            task_id = deferral["task_id"]
+        else:
+            thread, (task_id, _) = None, await ask(api, chat, "listed")
+            deferral = await paused(api, task_id)
+        post = await shown(chat, task_id, deferral["args"]["text"])
+        waiting.append((chat, thread, task_id, deferral, post))
+
+    await restart(fleet, chats)
+
+    async with fleet.client(-1) as fresh:
+        for chat, thread, task_id, deferral, post in waiting:
+            text = deferral["args"]["text"]
+            assert (await paused(fresh, task_id))["deadline"] == deferral["deadline"]
+            await chat.approve(post, "ana")
+            assert (await ended(fresh, task_id))["status"]["state"] == "completed"
+            if thread:
+                assert len(await said(chat, thread, f"Finished: noted {text}")) == 1
+            await shown(chat, task_id, "The call succeeded.")
+            assert sum(text in each.text for each in chat.posts(task_id)) == 1
