@@ -2,37 +2,54 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from forge_api.a2a.card import PATH
+from forge_api.a2a.card import PATH, offers_push
+from forge_api.channels.outbox import Handle, consume
 from forge_api.feature import Feature
 from forge_api.node import Node
+from forge_shared.store.a2a import PUSH_ADAPTER
+from forge_shared.store.outbox import Entry
 
-Serve = Callable[[Request], Awaitable[Response]]
+
+@dataclass(frozen=True)
+class _Parts:
+    serve: Callable[[Request], Awaitable[Response]]
+    push: Handle
 
 
 def feature(node: Node) -> Feature:
-    door: Serve | None = None
+    parts: _Parts | None = None
     loading = asyncio.Lock()
 
-    async def serve(request: Request) -> Response:
-        nonlocal door
+    async def loaded() -> _Parts:
+        nonlocal parts
         async with loading:
-            door = door or await asyncio.to_thread(_open_door, node)
-        return await door(request)
+            parts = parts or await asyncio.to_thread(_load, node)
+        return parts
+
+    async def serve(request: Request) -> Response:
+        return await (await loaded()).serve(request)
+
+    async def push(entry: Entry) -> None:
+        await (await loaded()).push(entry)
 
     return Feature(
         routes=[
             Route(PATH, serve, methods=["POST"]),
             Route(PATH + "/{operation:path}", serve, methods=["GET", "POST", "DELETE"]),
         ],
+        loops=[partial(consume, node, PUSH_ADAPTER, push)] if offers_push(node) else [],
     )
 
 
-def _open_door(node: Node) -> Serve:
+def _load(node: Node) -> _Parts:
     from forge_api.a2a.door import Door
+    from forge_api.a2a.push import Pusher
 
-    return Door(node).serve
+    return _Parts(Door(node).serve, Pusher(node).handle)
