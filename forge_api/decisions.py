@@ -10,7 +10,7 @@ from forge_api.node import Node
 from forge_shared.approvers import Electorate, Ineligible
 from forge_shared.audit.events import AuditEvent
 from forge_shared.deferrals import Ballot, Deferral, DeferralStatus
-from forge_shared.identity import Identity
+from forge_shared.identity import RUNTIME, Identity
 from forge_shared.jsontext import JsonObject, same_json, to_json
 from forge_shared.redaction import unredact
 from forge_shared.store.deferrals import DecideOutcome, Recorded, TooLate
@@ -43,6 +43,19 @@ class Decision:
     args: JsonObject | None = None
     """To approve the call with these arguments in place of its own."""
     idempotency_key: str | None = None
+
+
+def decider_for(
+    node: Node, caller: Identity, via: str, email: str | None = None, name: str | None = None
+) -> Decider:
+    """Only the runtime token may say who is deciding. Anyone else decides as themselves."""
+    if not caller.is_runtime:
+        trusted = caller.asserted or node.is_operator(caller)
+        return Decider(identity=caller, name=caller.display_name, via=via, trusted=trusted)
+    email = (email or "").strip().lower()
+    identity = Identity(provider=RUNTIME.provider, email=email, asserted=True) if email else caller
+    name = (name or "").strip() or identity.display_name
+    return Decider(identity=identity, name=name, via=via, trusted=True)
 
 
 async def decide(node: Node, decider: Decider, decision: Decision) -> Recorded:

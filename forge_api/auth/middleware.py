@@ -40,14 +40,14 @@ class Authentication:
         try:
             caller = await self._node.authenticator.authenticate(request.headers)
         except Unauthenticated as refusal:
-            self._node.audit.record(_failed(request, refusal))
+            self._node.audit.record(failed_event(request, refusal))
             body = {"error": "unauthorized", "message": refusal.message}
             response = json_response(body, 401, {"WWW-Authenticate": "Bearer"})
             return await response(scope, receive, send)
 
         origin = scope["forge.origin"] = Origin(caller, audit_top=_audited_headers(scope))
         origin.traceparent = request.headers.get("traceparent", "")
-        origin.unsaved_events.append(_verified(request, caller))
+        origin.unsaved_events.append(verified_event(request, caller))
         try:
             await self._app(scope, receive, send)
         finally:
@@ -64,7 +64,7 @@ def _audited_headers(scope: Scope) -> dict[str, str]:
     }
 
 
-def _verified(request: Request, caller: Identity) -> AuditEvent:
+def verified_event(request: Request, caller: Identity) -> AuditEvent:
     holder = RUNTIME if caller.asserted else caller
     fields = {
         "provider": holder.provider.partition(":")[0],
@@ -75,7 +75,7 @@ def _verified(request: Request, caller: Identity) -> AuditEvent:
     return AuditEvent("auth_verify", fields | _describe(request))
 
 
-def _failed(request: Request, refusal: Unauthenticated) -> AuditEvent:
+def failed_event(request: Request, refusal: Unauthenticated) -> AuditEvent:
     top = {"correlation_id": secrets.token_hex(8), "seq": 1}
     fields = {"reason": refusal.reason, "detail": refusal.detail}
     return AuditEvent("auth_fail", fields | _describe(request), top)

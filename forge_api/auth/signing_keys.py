@@ -60,7 +60,7 @@ class SigningKeys:
         early = self._is_fresh()
         try:
             async with asyncio.timeout(FETCH_TIMEOUT_S):
-                self._keys = _import_keys(await self._fetch(self._jwks_url or await self._find()))
+                self._keys = _import_keys(await self._fetch_key_set())
         except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError, ValueError) as error:
             logger.warning("cannot fetch the signing keys of %r: %r", self._issuer, error)
             self._failing = True
@@ -70,24 +70,35 @@ class SigningKeys:
         if early or self._failing:
             self._paused_until = monotonic() + REFETCH_PAUSE_S
 
-    async def _find(self) -> str:
-        document = await self._fetch(self._issuer + "/.well-known/openid-configuration")
-        issuer, url = str(document.get("issuer")), str(document.get("jwks_uri"))
-        if issuer.rstrip("/") != self._issuer:
-            raise ValueError(f"discovery names the issuer {issuer}; settings.issuer must match")
-        if self._issuer.startswith("https:") and not url.startswith("https:"):
-            raise ValueError(f"discovery gives a jwks_uri without TLS: {url}")
-        return url
+    async def _fetch_key_set(self) -> JsonObject:
+        url = self._jwks_url or (await discover(self._client, self._issuer, "jwks_uri"))[0]
+        return await _fetch(self._client, url)
 
-    async def _fetch(self, url: str) -> JsonObject:
-        body = bytearray()
-        async with self._client.stream("GET", url) as response:
-            response.raise_for_status()
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > MAX_DOCUMENT_BYTES:
-                    raise ValueError(f"{url} is over {MAX_DOCUMENT_BYTES} bytes")
-        return parse_json(bytes(body), JsonObject)
+
+async def discover(client: httpx2.AsyncClient, issuer: str, *names: str) -> list[str]:
+    """The named endpoints, from the issuer's discovery document."""
+    issuer = issuer.rstrip("/")
+    document = await _fetch(client, issuer + "/.well-known/openid-configuration")
+    if (named := str(document.get("issuer"))).rstrip("/") != issuer:
+        raise ValueError(f"discovery names the issuer {named}; settings.issuer must match")
+    urls = [str(document.get(name)) for name in names]
+    for name, url in zip(names, urls, strict=True):
+        if issuer.startswith("https:") and not url.startswith("https:"):
+            raise ValueError(f"discovery gives a {name} without TLS: {url}")
+        if not url.startswith(("https:", "http:")):
+            raise ValueError(f"discovery gives no {name}")
+    return urls
+
+
+async def _fetch(client: httpx2.AsyncClient, url: str) -> JsonObject:
+    body = bytearray()
+    async with client.stream("GET", url) as response:
+        response.raise_for_status()
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > MAX_DOCUMENT_BYTES:
+                raise ValueError(f"{url} is over {MAX_DOCUMENT_BYTES} bytes")
+    return parse_json(bytes(body), JsonObject)
 
 
 def _import_keys(document: JsonObject) -> dict[str, Key]:

@@ -7,14 +7,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from forge_api.decisions import Decider, Decision, decide, may_review, reveal_arguments
+from forge_api.decisions import Decision, decide, decider_for, may_review, reveal_arguments
 from forge_api.errors import ApiError, json_response
-from forge_api.node import Node, caller_of, node_of
+from forge_api.node import caller_of, node_of
 from forge_api.rate_limits import rate_limited
 from forge_api.requests import PageSize, idempotency_key, path_id, read_json, read_query
 from forge_api.views import deferral_view, delivery_view
 from forge_shared.approvers import Electorate
-from forge_shared.identity import RUNTIME, Identity
 from forge_shared.jsontext import JsonObject
 from forge_shared.store.deliveries import read_deliveries
 
@@ -47,7 +46,7 @@ async def post_decision(request: Request) -> Response:
     word = body.decision.strip().lower() if isinstance(body.decision, str) else None
     if word not in ("approve", "reject"):
         raise ApiError(400, 'decision must be "approve" or "reject"', code="invalid_decision")
-    decider = _decider(node, caller_of(request), body)
+    decider = decider_for(node, caller_of(request), "api", body.approver_email, body.approver)
     decision = Decision(
         task_id=task_id,
         deferral_id=body.deferral_id,
@@ -67,17 +66,6 @@ async def post_decision(request: Request) -> Response:
         "quorum": recorded.quorum,
     }
     return json_response(answer, 202 if recorded.needs_more_votes else 200)
-
-
-def _decider(node: Node, caller: Identity, body: DecisionBody) -> Decider:
-    """Only the runtime token may say who is deciding. Anyone else decides as themselves."""
-    if not caller.is_runtime:
-        trusted = caller.asserted or node.is_operator(caller)
-        return Decider(identity=caller, name=caller.display_name, via="api", trusted=trusted)
-    email = (body.approver_email or "").strip().lower()
-    identity = Identity(provider=RUNTIME.provider, email=email, asserted=True) if email else caller
-    name = (body.approver or "").strip() or identity.display_name
-    return Decider(identity=identity, name=name, via="api", trusted=True)
 
 
 @rate_limited
