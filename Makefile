@@ -8,7 +8,7 @@ PYTHON ?= $(shell for p in $(CANDIDATES); do \
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-environments lint bench constraints
+.PHONY: install demo test test-environments lint bench bench-peers constraints
 
 install: $(INSTALLED)
 
@@ -35,6 +35,11 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-peers: $(INSTALLED)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/peers
+	$(BIN)/uv pip install --quiet --python .venv/peers/bin/python --requirement benchmarks/peers/requirements.txt
+	.venv/peers/bin/python -m benchmarks.peers $(BIN)/python $(ARGS)
 
 # Pins for every platform and Python. Existing pins stay unless ARGS=--upgrade.
 constraints: $(INSTALLED)

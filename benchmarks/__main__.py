@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 import uvloop
 
-from benchmarks import forge_system, parked, scenarios
+from benchmarks import conversation, forge_system, parked, scenarios
 from benchmarks.scenarios import Figures
 
 
@@ -26,6 +26,8 @@ async def measure_forge(parked_calls: int) -> None:
         await scenarios.warm_up(forge)
         for title, figures in (await parked.parked_cost(forge, 1000, parked_calls)).items():
             show(title, figures)
+    for title, figures in (await conversation.turn_cost()).items():
+        show(title, figures)
 
 
 def main(parked_calls: Annotated[int, typer.Option("--parked", min=2000)] = 10_000) -> None:

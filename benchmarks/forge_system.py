@@ -16,6 +16,7 @@ from benchmarks.system import ARGUMENTS
 from forge_cli.embedded_redis import embedded_redis
 from forge_cli.local_fleet import LocalFleet
 
+AUDIT_BUFFER_S = 0.5
 TOOLS = """
 import time
 
@@ -72,6 +73,11 @@ class Forge:
         method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
         async with self._http.request(method, path, data=data, raise_for_status=True) as response:
             return msgspec.json.decode(await response.read())
+
+    async def until_audit_is_sealed(self) -> None:
+        await asyncio.sleep(AUDIT_BUFFER_S)
+        while self.redis.xlen("forge:bench:audit-raw"):  # noqa: ASYNC110 (Redis has no event for it)
+            await asyncio.sleep(AUDIT_BUFFER_S)
 
     async def fetch_inbox(self) -> None:
         async with self._http.get("/inbox", allow_redirects=False) as response:
