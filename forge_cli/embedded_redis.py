@@ -79,6 +79,7 @@ def _real_server(program: str, data_dir: Path, socket_path: Path) -> Iterator[No
         "appendfsync": "always",
         "maxmemory-policy": "noeviction",
         "save": "",
+        "hash-max-ziplist-value": "1024",  # Keeps a deferral compact. Redis 6 has only this name.
     }
     with (data_dir / "server.lock").open("a") as server_lock:
         _stop_orphan(server_lock, url_file)

@@ -17,6 +17,7 @@ x-forge: &forge
 x-api: &api
   <<: *forge
   networks: [front, store]
+  env_file: .env
   environment:
     FORGE_REDIS_URL: &redis redis://:${REDIS_PASSWORD:?set it to the output of openssl rand -hex 32}@redis
     FORGE_SECRET_KEY: &secret ${FORGE_SECRET_KEY:?set it to the output of openssl rand -hex 32}
@@ -31,7 +32,7 @@ services:
     image: redis:7.4-alpine
     restart: unless-stopped
     command: >-
-      redis-server --appendonly yes --appendfsync always --save ""
+      redis-server --appendonly yes --appendfsync always --save "" --hash-max-listpack-value 1024
       --maxmemory 2gb --maxmemory-policy noeviction --requirepass ${REDIS_PASSWORD}
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD}
@@ -51,9 +52,11 @@ services:
     deploy: {replicas: 2}
     stop_grace_period: 150s  # Longer than the slowest tool's time-out.
     networks: [store, tools]
+    env_file: [{path: worker.env, required: false}]
     environment:
       FORGE_REDIS_URL: *redis
       FORGE_SECRET_KEY: *secret
+      FORGE_AUDIT_SIGNING_KID: ${FORGE_AUDIT_SIGNING_KID:-}
       AGENT_URL: *url
 
   proxy:

@@ -28,16 +28,8 @@ spec:
           args: [api, --host, 0.0.0.0]
           ports:
             - {name: http, containerPort: 8080}
-          env:
-            - name: FORGE_REDIS_URL
-              valueFrom:
-                secretKeyRef: {name: forge, key: FORGE_REDIS_URL}
-            - name: FORGE_SECRET_KEY
-              valueFrom:
-                secretKeyRef: {name: forge, key: FORGE_SECRET_KEY}
-            - name: FORGE_AUTH_TOKEN
-              valueFrom:
-                secretKeyRef: {name: forge, key: FORGE_AUTH_TOKEN}
+          envFrom:
+            - secretRef: {name: forge}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

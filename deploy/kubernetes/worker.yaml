@@ -28,6 +28,8 @@ spec:
         - name: worker
           image: forge
           args: [worker]
+          envFrom:
+            - secretRef: {name: forge-worker, optional: true}
           env:  # No operator token, so no tool can find one.
             - name: FORGE_REDIS_URL
               valueFrom:
@@ -35,6 +37,9 @@ spec:
             - name: FORGE_SECRET_KEY
               valueFrom:
                 secretKeyRef: {name: forge, key: FORGE_SECRET_KEY}
+            - name: FORGE_AUDIT_SIGNING_KID
+              valueFrom:
+                secretKeyRef: {name: forge, key: FORGE_AUDIT_SIGNING_KID, optional: true}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
