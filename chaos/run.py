@@ -149,4 +149,4 @@ def _lifetimes(server: OwnRedis) -> dict[str, int]:
     pipeline = server.client.pipeline(transaction=False)
     for name in names:
         pipeline.pttl(name)
-    return dict(zip(names, pipeline.execute(), strict=True))  # type: ignore[no-untyped-call]
+    return dict(zip(names, pipeline.execute(), strict=True))

@@ -5,7 +5,7 @@ the system calls, and Redis's fsync, between callers; alone, a command leaves at
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import hiredis
@@ -15,6 +15,9 @@ from redis.asyncio.connection import AbstractConnection
 from forge_shared.store.address import Barrier
 
 MAX_BATCH = 128
+
+# hiredis's stub allows only commands of one word.
+_pack: Callable[[Any], bytes] = hiredis.pack_command
 
 
 class Multiplexer:
@@ -31,7 +34,7 @@ class Multiplexer:
     def send(self, *command: str | bytes | float) -> "asyncio.Future[Any]":
         """The raw reply. Commands run in the order in which they are sent."""
         reply = asyncio.get_running_loop().create_future()
-        self._waiting.append((hiredis.pack_command(command), reply))
+        self._waiting.append((_pack(command), reply))
         if self._pump is None or self._pump.done():
             self._pump = asyncio.create_task(self._run())
         return reply
@@ -66,7 +69,7 @@ class Multiplexer:
                     reply.set_result(result)
 
     async def _exchange(self, commands: list[bytes]) -> list[Any]:
-        barriers = [hiredis.pack_command(barrier.command) for barrier in self._barriers]
+        barriers = [_pack(barrier.command) for barrier in self._barriers]
         await self._wire.send_packed_command(b"".join(commands + barriers), check_health=False)
         results: list[Any] = []
         for _ in commands:

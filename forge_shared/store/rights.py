@@ -15,6 +15,7 @@ _BY_ARGUMENTS = {
     "K 0 0": "hset hsetnx hincrby lrange ltrim zadd zcount zrange zrangebyscore zrevrangebyscore "
     "zremrangebyscore xrange xrevrange xtrim xack",
     "K * 0 0": "xadd",
+    "STREAMS K 0": "xread",
     "0 0": "eval evalsha",
     "C": "subscribe",
     "C 0": "publish",
