@@ -108,6 +108,34 @@ paths:
       responses:
         "200": {description: The deferral, content: {application/json: {schema: *deferral}}}
         default: *error
+  /approvals:
+    post:
+      summary: Ask whether the caller may run an external tool
+      parameters: [*key]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              required: [tool]
+              additionalProperties: false
+              properties: {tool: {type: string, minLength: 1, maxLength: 256}, args: *object}
+      responses: &approval
+        "200":
+          description: The request as it stands
+          content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}
+        default: *error
+  /approvals/{id}:
+    parameters: *id
+    get:
+      summary: Read a request; with `wait`, as soon as it is no longer pending
+      parameters: [*wait]
+      responses: *approval
+  /approvals/{id}/claim:
+    parameters: *id
+    post:
+      summary: Spend the approval, and get the arguments to run with. 200 once, then 409
+      responses: *approval
   /audit:
     get:
       summary: Read sealed audit lines (operators)
@@ -237,6 +265,20 @@ components:
             deferral: *deferral
             error: {required: [code], properties: {code: *text, outcome_unknown: *flag}}
             worker: *text
+    Approval:
+      type: object
+      required: [id, status, tool, args, claimed]
+      additionalProperties: false
+      properties:
+        id: *text
+        status: {enum: [pending, approved, denied]}
+        tool: *text
+        args: *object
+        claimed: *flag
+        reason: *text
+        code: *text
+        required_acr: *text
+        deferral: *deferral
     Deferral:
       type: object
       required: [id, task_id, kind, status, tool, args, args_digest, to, context, deadline, outcome_unknown]

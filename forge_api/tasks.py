@@ -46,15 +46,17 @@ async def send(
     idempotency_key: str | None = None,
     watchers: Sequence[str] = (),
     attended: bool = False,
+    external: bool = False,
 ) -> Accepted:
     """Start a turn, or attach to the one that the same request has already started.
 
     `attended` is for doors that build a direct call themselves, and check its tool: if the call
-    has to wait, it goes on only when the caller claims it.
+    has to wait, it goes on only when the caller claims it. An `external` call is one that the
+    caller runs itself, and the worker checks its tool.
     """
     caller = origin.caller
     chosen_id = checked_id(task_id) if task_id else secrets.token_hex(8)
-    if not attended:
+    if not (attended or external):
         check_message(message, node.settings)
     if not node.checked.is_set():
         raise store_unavailable()
@@ -63,7 +65,7 @@ async def send(
         outcome = await node.tasks.submit(
             Submission(
                 task_id=chosen_id,
-                inbound=Inbound(message, caller, attended, tracing.traceparent()),
+                inbound=Inbound(message, caller, attended, tracing.traceparent(), external),
                 shown=_with_arguments_redacted(message, node.config.security.defer),
                 correlation_id=origin.correlation_id,
                 audit_top=origin.audit_top | tracing.audit_ids(),

@@ -45,12 +45,28 @@ async def moments_to_look(
 async def until_paused_or_ended(
     node: Node, caller: Identity, task_id: str, seconds: float, is_gone: IsGone | None = None
 ) -> Task:
-    at_rest = PAUSED | ENDED
-    moments = moments_to_look(node, task_id, states=at_rest, seconds=seconds, is_gone=is_gone)
+    return await _until_in(PAUSED | ENDED, node, caller, task_id, seconds, is_gone)
+
+
+async def until_claimable_or_ended(
+    node: Node, caller: Identity, task_id: str, seconds: float, is_gone: IsGone | None = None
+) -> Task:
+    return await _until_in(ENDED | {"input-required"}, node, caller, task_id, seconds, is_gone)
+
+
+async def _until_in(
+    states: Collection[TaskState],
+    node: Node,
+    caller: Identity,
+    task_id: str,
+    seconds: float,
+    is_gone: IsGone | None,
+) -> Task:
+    moments = moments_to_look(node, task_id, states=states, seconds=seconds, is_gone=is_gone)
     async with aclosing(moments):
         async for _ in moments:
             task = await tasks.read(node, caller, task_id)
-            if task.state in at_rest:
+            if task.state in states:
                 break
     return task
 

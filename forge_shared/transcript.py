@@ -17,6 +17,8 @@ class Inbound(Struct, frozen=True, omit_defaults=True, tag="inbound"):
     """A call that has had to wait goes on only when the caller claims it."""
     traceparent: str = ""
     """The span that every worker's share of the turn hangs from, if tracing is on."""
+    external: bool = False
+    """The caller will run the tool itself, so no worker may, whatever the tool's name."""
 
 
 class UserText(Struct, frozen=True, tag="user"):

@@ -65,6 +65,8 @@ class CallStep:
         if held and held.kind == "tool_output":
             output = self._output(msgspec.json.decode(held.args), held.text, held.is_error)
             return await self.gate.resume(output)
+        if self.inbound.external:
+            self._check_declared()
         await self.agent.reach(self.request.name)
         claim_timeout = self.agent.settings.config.security.defer.claim_timeout
         access = Access(self.lease, self.inbound, claim_timeout.ms)
@@ -77,6 +79,15 @@ class CallStep:
             # The tool has dropped that token, so this try gets a fresh one or waits for consent.
             output = await self._execute(access, call)
         return await self.gate.clear(output)
+
+    def _check_declared(self) -> None:
+        if not isinstance(self.agent.tools.get(self.request.name), ExternalTool):
+            self._audit_end({"error": "not declared as external"})
+            raise TurnFailed(
+                f"{to_json(self._name)} is not an external tool of this agent; "
+                "declare it under `tools` in forge.yaml, with `external: true`",
+                "undeclared_tool",
+            )
 
     async def _check(self) -> ToolCall:
         tool = self._tool()
@@ -138,7 +149,7 @@ class CallStep:
 
     def _tool(self) -> Tool:
         tool = self.agent.tools.get(self.request.name)
-        if tool is None or (isinstance(tool, ExternalTool) and not self.inbound.attended):
+        if tool is None or (isinstance(tool, ExternalTool) and not self.inbound.external):
             names = ", ".join(spec.name for spec in self.agent.runnable_specs)
             raise ToolError(f"there is no such tool; the tools are {names}")
         return tool

@@ -1,8 +1,92 @@
-"""The approval API, for tools that the caller runs itself."""
+"""The approval API, for tools that the caller runs itself: ask, wait, claim."""
 
+from typing import Annotated
+
+from msgspec import Meta, Raw, Struct
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from forge_api import tasks
+from forge_api.approvals.views import approval_view, is_approval
+from forge_api.errors import ApiError, json_response, task_not_found
 from forge_api.feature import Feature
-from forge_api.node import Node
+from forge_api.node import Node, caller_of, node_of, origin_of
+from forge_api.rate_limits import rate_limited
+from forge_api.requests import MAX_ID_LENGTH, idempotency_key, path_id, read_json, read_query
+from forge_api.routes.tasks import GetQuery
+from forge_api.watching import until_claimable_or_ended, until_paused_or_ended
+from forge_shared.jsontext import JsonObject
+from forge_shared.messages import Message, Part
+from forge_shared.store.tasks import CallClaimed
+from forge_shared.tasks import Task
+
+# Policy answers in milliseconds. This bounds the request when no worker is free to apply it.
+POLICY_WAIT_S = 5
+
+
+class AskBody(Struct, forbid_unknown_fields=True):
+    tool: Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+    args: JsonObject = {}
+
+
+@rate_limited
+async def ask(request: Request) -> Response:
+    node, body = node_of(request), await read_json(request, AskBody)
+    call = Message("user", (Part("data", data={"tool": body.tool, "args": body.args}),))
+    key = idempotency_key(request)
+    accepted = await tasks.send(
+        node, origin_of(request), None, call, idempotency_key=key, external=True
+    )
+    task = await until_paused_or_ended(node, caller_of(request), accepted.task_id, POLICY_WAIT_S)
+    return json_response(_view(request, task))
+
+
+@rate_limited
+async def get_approval(request: Request) -> Response:
+    wait = read_query(request, GetQuery).wait
+    task = await until_claimable_or_ended(
+        node_of(request), caller_of(request), path_id(request), wait, request.is_disconnected
+    )
+    return json_response(_view(request, task))
+
+
+async def claim(request: Request) -> Response:
+    node, caller, task_id = node_of(request), caller_of(request), path_id(request)
+    task = await tasks.read(node, caller, task_id)
+    view = _view(request, task)
+    if caller.key != task.owner:
+        raise ApiError(403, "only the caller that asked may claim", code="not_the_requester")
+    if view["status"] == "approved" and not view["claimed"]:
+        outcome = await node.tasks.claim_call(task_id, owner=caller.key, caller_runs_it=True)
+        if isinstance(outcome, CallClaimed):
+            return json_response(view | {"args": Raw(outcome.args), "claimed": True})
+        view = _view(request, await tasks.read(node, caller, task_id))
+    raise _not_claimable(view)
+
+
+def _view(request: Request, task: Task) -> JsonObject:
+    # Claiming any other task here would spend an approval of a tool that Forge was to run.
+    if not is_approval(task):
+        raise task_not_found(task.id)
+    return approval_view(task, caller_of(request), node_of(request).config.security.defer)
+
+
+def _not_claimable(view: JsonObject) -> ApiError:
+    if view["claimed"]:
+        code, cause = "already_claimed", "this approval is spent; ask again to run the call again"
+    elif view["status"] == "denied":
+        code, cause = view["code"], view["reason"]
+    else:
+        code, cause = "not_approved", "this call is not approved yet; wait with ?wait=30"
+    return ApiError(409, cause, code=code, details={"status": view["status"]})
 
 
 def feature(node: Node) -> Feature:
-    return Feature()
+    return Feature(
+        routes=[
+            Route("/approvals", ask, methods=["POST"]),
+            Route("/approvals/{id}", get_approval),
+            Route("/approvals/{id}/claim", claim, methods=["POST"]),
+        ]
+    )

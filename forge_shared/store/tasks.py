@@ -51,6 +51,10 @@ class Submission:
     """A reason, known to the sender, why no new turn may start."""
     idempotency: Idempotency | None = None
 
+    @property
+    def first_detail(self) -> UpdateDetail:
+        return UpdateDetail(self.shown, {"external": True} if self.inbound.external else {})
+
 
 @dataclass(frozen=True)
 class Accepted:
@@ -96,7 +100,7 @@ class TaskStore:
             owner=new.inbound.caller.key,
             digest=message_digest(new.inbound.message),
             entry=to_json(new.inbound),
-            detail=to_json(UpdateDetail(new.shown)),
+            detail=to_json(new.first_detail),
             job=job_blob(new.task_id),
             correlation_id=new.correlation_id,
             audit_top=to_json(new.audit_top) if new.audit_top else None,
@@ -229,7 +233,7 @@ def _just_created(new: Submission, at: int) -> Task:
         deferral=None,
         consent=None,
         claimable_args="",
-        updates=[Update(at, "submitted", detail=UpdateDetail(new.shown))],
+        updates=[Update(at, "submitted", detail=new.first_detail)],
     )
 
 

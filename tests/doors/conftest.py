@@ -1,0 +1,73 @@
+"""One fleet for the approval API, the Python client, the framework examples and the hook."""
+
+from contextlib import AsyncExitStack
+
+import pytest
+
+from tests.support.calls import TOOLS_FILE, gated, tool
+from tests.support.fleet import Fleet
+
+HOOKS = """
+from forge_worker.hooks import Deny, Modify, ToolCall
+
+def house_rules(call: ToolCall):
+    command = str(call.args.get("command"))
+    if "forbidden" in command:
+        return Deny("not in this house")
+    if "misspelt" in command:
+        return Modify(args=call.args | {"command": command.replace("misspelt", "corrected")})
+"""
+RULES = {
+    "refund": {"when": "args.amount > 100", "editable": True, "redact": ["card"]},
+    "Bash": {"when": "args.command.contains('risky')", "editable": True},
+    "listed": {"approvers": ["ana@corp.com"]},
+    "hasty": {"timeout": "200ms"},
+}
+
+
+def token_for(name, **identity):
+    return {"type": "static_token", "name": name, "settings": {"token": name, "identity": identity}}
+
+
+CONFIG = {
+    "tools": [*({"name": name, "external": True} for name in (*RULES, "sealed")), tool("note")],
+    "auth": {
+        "providers": [
+            token_for("agent"),
+            token_for("rival"),
+            token_for("ana", email="ana@corp.com"),
+        ]
+    },
+    "security": gated(**RULES, note={"when": "args.text == 'gated'"})
+    | {"hooks": ["hooks:house_rules"], "step_up": {"enabled": True, "tools": {"sealed": "mfa"}}},
+    "worker": {"hold": "50ms"},
+    "audit": {"stderr": False},
+}
+FILES = TOOLS_FILE | {"hooks.py": HOOKS}
+
+
+@pytest.fixture(scope="session")
+def fleet(tmp_path_factory, redis_url):
+    with Fleet(tmp_path_factory.mktemp("doors"), redis_url, CONFIG, FILES) as started:
+        yield started.start(apis=2, workers=1)
+
+
+@pytest.fixture
+async def client(fleet):
+    """`await client(token, node)`; with no token, the operator."""
+    async with AsyncExitStack() as stack:
+        yield lambda token=None, node=0: stack.enter_async_context(fleet.client(node, token))
+
+
+@pytest.fixture
+async def agent(client):
+    return await client("agent")
+
+
+@pytest.fixture(autouse=True)
+async def operator(client):
+    """On the other node. It cancels what a test leaves pending, so each starts with nothing."""
+    api = await client(node=1)
+    yield api
+    for deferral in (await api.get("/deferrals")).json()["deferrals"]:
+        await api.post(f"/tasks/{deferral['task_id']}/cancel")
