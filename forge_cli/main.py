@@ -10,6 +10,7 @@ from forge_cli import (
     decision_commands,
     demo_command,
     doctor_command,
+    hook_commands,
     policy_commands,
     server_commands,
     task_commands,
@@ -46,6 +47,7 @@ for command in (
     app.command()(command)
 app.add_typer(policy_commands.app, name="policy")
 app.add_typer(audit_commands.app, name="audit")
+app.add_typer(hook_commands.app, name="hook")
 
 
 def _show_version(asked: bool) -> None:
