@@ -5,4 +5,11 @@ from forge_api.node import Node
 
 
 def feature(node: Node) -> Feature:
-    return Feature()
+    if not node.config.inbox.enabled:
+        return Feature()
+    # Not at the top: chat and consent import this package's links and pages, and it imports them.
+    from forge_api.inbox import call_page, fleet_page, lists, pages, sign_in_pages, task_page
+
+    parts = (lists, call_page, task_page, fleet_page, pages)
+    routes = [route for part in parts for route in part.routes]
+    return Feature(open_routes=[*routes, *sign_in_pages.routes_for(node)])

@@ -1,19 +1,20 @@
 """Turning a template into a response."""
 
 import hashlib
-from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
+from starlette.routing import Route
 
 from forge_api import presenter
+from forge_api.inbox import wording
+from forge_api.inbox.sign_in import form_token
 from forge_api.node import Node, node_of
 from forge_api.views import timestamp
 from forge_shared.identity import Identity
-from forge_shared.visible_text import visible_text
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -46,6 +47,7 @@ def render(
             tabs=_tabs(node, viewer) if viewer else {},
             path=request.scope["path"],
             no_auth=node.no_auth,
+            form_token=form_token(request),
             **values,
         )
     )
@@ -58,7 +60,7 @@ def notice_page(request: Request, title: str, text: str, status: int = 200) -> R
 
 
 @cache
-def asset(name: str) -> bytes:
+def _asset(name: str) -> bytes:
     return (files("forge_api.inbox") / "static" / name).read_bytes()
 
 
@@ -71,11 +73,17 @@ def _tabs(node: Node, viewer: Identity) -> dict[str, str]:
 
 @cache
 def _asset_url(name: str) -> str:
-    return f"/inbox/static/{name}?v={hashlib.sha256(asset(name)).hexdigest()[:10]}"
+    return f"/inbox/static/{name}?v={hashlib.sha256(_asset(name)).hexdigest()[:10]}"
 
 
-def _clock_time(milliseconds: int) -> str:
-    return f"{datetime.fromtimestamp(milliseconds / 1000, UTC):%d %b, %H:%M:%S} UTC"
+async def _serve_asset(request: Request) -> Response:
+    name = request.path_params["name"]
+    if name not in ASSET_TYPES:
+        return Response(status_code=404)
+    # During an upgrade, an old node must not answer for ever under the new version's address.
+    is_current = _asset_url(name).endswith(f"?{request.url.query}")
+    caching = "public, max-age=31536000, immutable" if is_current else "no-store"
+    return Response(_asset(name), 200, {"Cache-Control": caching}, ASSET_TYPES[name])
 
 
 @cache
@@ -94,8 +102,16 @@ def _templates() -> "Environment":
     environment.filters |= {
         "short": presenter.short,
         "span": presenter.time_span,
-        "visible": visible_text,
+        "subject": presenter.subject_of,
+        "status_line": presenter.status_line,
         "iso": timestamp,
-        "clock": _clock_time,
+        "visible": wording.marked,
+        "clock": wording.clock_time,
+        "person": wording.person,
+        "preview": wording.preview,
+        "reason": wording.reason,
     }
     return environment
+
+
+routes = [Route("/inbox/static/{name}", _serve_asset)]

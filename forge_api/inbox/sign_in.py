@@ -1,14 +1,18 @@
 """Who a browser is. The cookie is valid for the whole site, on every node."""
 
+import hmac
 import re
 from urllib.parse import urlencode
 
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from forge_api.auth.middleware import failed_event
+from forge_api.auth.refusal import Unauthenticated
 from forge_api.node import Node, node_of
 from forge_shared.identity import RUNTIME, Identity
-from forge_shared.store.sessions import close_session, open_session, read_session
+from forge_shared.store.sessions import Session, close_session, open_session, read_session
 
 HOME = "/inbox"
 MAX_PATH_LENGTH = 2000
@@ -22,7 +26,27 @@ async def signed_in(request: Request) -> Identity | None:
     if node.no_auth:
         return RUNTIME
     secret = read_cookie(request, "session")
-    return await read_session(node.connection, secret) if secret else None
+    session = await read_session(node.connection, secret) if secret else None
+    try:
+        if session:
+            return await holder_of(node, session.token) if session.token else session.identity
+        if "authorization" in request.headers:
+            return await node.authenticator.authenticate(request.headers)
+    except Unauthenticated as refusal:
+        node.audit.record(failed_event(request, refusal))
+    return None
+
+
+async def holder_of(node: Node, token: str) -> Identity:
+    """Whom the API would take this token for, or Unauthenticated."""
+    headers = Headers(raw=[(b"authorization", b"Bearer " + token.encode())])
+    return await node.authenticator.authenticate(headers)
+
+
+def form_token(request: Request) -> str:
+    """What a form must carry to spend this browser's session. Empty if it has none."""
+    secret = read_cookie(request, "session")
+    return hmac.digest(secret.encode(), b"form", "sha256").hex() if secret else ""
 
 
 def sign_in_redirect(request: Request, next_path: str) -> Response:
@@ -39,11 +63,11 @@ def local_path(given: str) -> str:
     return given if len(given) <= MAX_PATH_LENGTH and _LOCAL_PATH.fullmatch(given) else HOME
 
 
-async def begin_session(request: Request, identity: Identity, next_path: str) -> Response:
+async def begin_session(request: Request, session: Session, next_path: str) -> Response:
     node, response = node_of(request), RedirectResponse(local_path(next_path), 303)
     lifetime_ms = node.config.inbox.session_lifetime.ms
     await _close_current(request)
-    secret = await open_session(node.connection, identity, lifetime_ms)
+    secret = await open_session(node.connection, session, lifetime_ms)
     write_cookie(request, response, "session", secret, lifetime_ms // 1000)
     return response
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from forge_shared.config.auth import OidcProvider, StaticTokenSettings
+from forge_shared.config.chat_checks import check_chat
 from forge_shared.config.findings import Findings, quoted, suggestion
 from forge_shared.config.policy_checks import IMPORT_PATH, check_guardrails, check_policy
 from forge_shared.config.schema import CommandConfig, Config, ToolConfig
@@ -34,8 +35,12 @@ def check_settings(
         findings.error("worker.lease: must be at least 1s, or live workers would lose their tasks")
     if "tools" not in broken:
         _check_tools(settings, findings)
+    if "chat" not in broken:
+        check_chat(config, findings)
     if "auth" not in broken:
         _check_auth(settings, findings)
+    if not broken & {"auth", "inbox"}:
+        _check_inbox(config, findings)
     if not broken & {"tools", "auth", "security"}:
         check_policy(config, findings)
 
@@ -49,7 +54,7 @@ def api_warnings(settings: Settings, *, adapters: Collection[str], no_auth: bool
         targets = [rule.to or defer.default_to, rule.escalate.to if rule.escalate else ""]
         for target in dict.fromkeys(t for t in targets if t.startswith("channel:")):
             adapter = target.split(":")[1]
-            if adapter not in adapters:
+            if adapter not in (*adapters, "webhook"):  # Webhooks need no --with.
                 warnings.append(
                     f"security.defer routes {name} to {target} but {adapter} is not active, so "
                     "nobody is told there; the call still waits for `forge approve` or the HTTP API"
@@ -215,3 +220,20 @@ def _check_static_token(
         findings.error(f"{path}: needs token or token_env")
     elif not static.token and not settings.env.get(static.token_env):
         findings.warn(f"{path}.token_env names a variable that is not set; API nodes need it")
+
+
+def _check_inbox(config: Config, findings: Findings) -> None:
+    inbox = config.inbox
+    if inbox.session_lifetime.ms < 1000:
+        findings.error("inbox.session_lifetime: must be at least 1s")
+    if (oidc := inbox.oidc) is None:
+        return
+    if len(oidc.providers_in(config.auth)) != 1:
+        findings.error(
+            "inbox.oidc: needs one `oidc` entry of auth.providers to sign people in with; add "
+            "one, or choose among several with inbox.oidc.provider"
+        )
+    if not oidc.client_id.strip():
+        findings.error("inbox.oidc.client_id: is empty; give the id that your provider issued")
+    if "openid" not in oidc.scopes:
+        findings.error("inbox.oidc.scopes: must include `openid`")

@@ -50,6 +50,8 @@ def apply_environment(config: Config, env: Mapping[str, str], findings: Findings
 def secret_names(config: Config) -> frozenset[str]:
     providers = config.auth.providers
     tokens = [p.settings.token_env for p in providers if isinstance(p, StaticTokenProvider)]
+    tokens.append(config.inbox.oidc.client_secret_env if config.inbox.oidc else "")
+    tokens += [webhook.secret_env for webhook in config.chat.webhooks.values()]
     return frozenset({*_OWN_SECRETS, *tokens, config.security.intent_alignment.api_key_env} - {""})
 
 

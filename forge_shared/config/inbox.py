@@ -1,5 +1,6 @@
 """The `inbox` block."""
 
+from forge_shared.config.auth import AuthConfig, OidcProvider
 from forge_shared.config.durations import Duration
 from forge_shared.config.section import Section
 
@@ -10,6 +11,11 @@ class InboxOidc(Section, frozen=True):
     provider: str = ""
     """The name of an `oidc` entry of `auth.providers`; needed only if there are several."""
     scopes: tuple[str, ...] = ("openid", "email", "profile")
+
+    def providers_in(self, auth: AuthConfig) -> list[OidcProvider]:
+        """Exactly one, in a config that has been checked."""
+        providers = (each for each in auth.providers if isinstance(each, OidcProvider))
+        return [each for each in providers if self.provider in ("", each.name or "oidc")]
 
 
 class InboxConfig(Section, frozen=True):

@@ -1,0 +1,81 @@
+"""What a page can show more readably than a chat message can."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import msgspec
+from markupsafe import Markup, escape
+
+from forge_api.presenter import short
+from forge_shared.deferrals import Deferral
+from forge_shared.identity import RUNTIME
+from forge_shared.redaction import REDACTED
+from forge_shared.visible_text import visible_text
+
+PREVIEW_LENGTH = 160
+ONE_LINE_LENGTH = 72
+MAX_ARGUMENT_ROWS = 100
+MAX_MARKS = 1000
+_UNUSUAL = re.compile(r"[^\n\t -~]+")
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    text: str
+    kind: str
+    """`string`, `json` or `redacted`. The page sets them apart, so "1" never passes for 1."""
+
+
+def arguments(args: str) -> list[Argument]:
+    """A row for each; none if there are so many that the JSON reads better."""
+    values = msgspec.json.decode(args, type=dict[str, msgspec.Raw])
+    if len(values) > MAX_ARGUMENT_ROWS:
+        return []
+    return [_argument(name, bytes(raw).decode()) for name, raw in values.items()]
+
+
+def marked(text: str) -> Markup:
+    """As HTML, with hidden characters spelt out and highlighted."""
+
+    def spell(run: re.Match[str]) -> str:
+        shown = visible_text(run[0])
+        return shown if shown == run[0] else f"<mark>{shown}</mark>"
+
+    # Spelling adds nothing that HTML reads, so it can follow the escaping.
+    html = _UNUSUAL.sub(spell, str(escape(text)), count=MAX_MARKS)
+    return Markup(visible_text(html, multiline=True))
+
+
+def preview(deferral: Deferral) -> str:
+    """The start of a call's arguments, for a list. Held text is only for its own page."""
+    if deferral.held.kind != "tool_call" or deferral.shown_args == "{}":
+        return ""
+    args = deferral.shown_args
+    if len(args) <= PREVIEW_LENGTH:
+        return msgspec.json.format(args, indent=0)[1:-1]
+    return args[1:PREVIEW_LENGTH] + "…"
+
+
+def reason(deferral: Deferral) -> str:
+    """The rule's context, unless it is the default one, which only repeats the call."""
+    held = deferral.held
+    is_default = held.terms.context == f"tool={held.tool} args={deferral.shown_args}"
+    return "" if is_default else held.terms.context
+
+
+def person(name: str) -> str:
+    return "the operator" if name == RUNTIME.display_name else short(name)
+
+
+def clock_time(milliseconds: int) -> str:
+    return f"{datetime.fromtimestamp(milliseconds / 1000, UTC):%d %b, %H:%M:%S} UTC"
+
+
+def _argument(name: str, json: str) -> Argument:
+    if json.startswith('"'):
+        text = msgspec.json.decode(json, type=str)
+        return Argument(name, text, "redacted" if text == REDACTED else "string")
+    indent = 0 if len(json) <= ONE_LINE_LENGTH else 2
+    return Argument(name, msgspec.json.format(json, indent=indent), "json")
