@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from forge_api.errors import ApiError, quoted
+from forge_shared.config.schema import Config
 from forge_shared.config.settings import Settings
 from forge_shared.messages import DirectCall, Message
 
@@ -73,15 +74,19 @@ def _check_call(data: Any, settings: Settings) -> None:
         call = msgspec.convert(data, DirectCall)
     except msgspec.ValidationError as error:
         raise _invalid(f'a direct call is {{"tool": name, "args": object}}: {error}') from None
-    config = settings.config
-    if call.tool in config.external_tool_names:
-        message = f"{call.tool} is run by its caller; ask for it at POST /approvals"
+    check_tool(call.tool, settings.config)
+
+
+def check_tool(tool: str, config: Config) -> None:
+    """Refuse a tool that no worker would run."""
+    if tool in config.external_tool_names:
+        message = f"{tool} is run by its caller; ask for it at POST /approvals"
         raise ApiError(400, message, code="external_tool")
-    if not config.may_offer(call.tool):
+    if not config.may_offer(tool):
         names = config.tool_names
-        near = get_close_matches(call.tool[:128], names, n=1)
+        near = get_close_matches(tool[:128], names, n=1)
         hint = f'did you mean "{near[0]}"?' if near else f"the tools are {', '.join(names)}"
-        raise ApiError(400, f"unknown tool {quoted(call.tool)}; {hint}", code="unknown_tool")
+        raise ApiError(400, f"unknown tool {quoted(tool)}; {hint}", code="unknown_tool")
 
 
 def _invalid(cause: str) -> ApiError:

@@ -73,9 +73,7 @@ async def send(
                 watchers=watchers,
                 capped=not node.is_operator(caller),
                 overload=node.overload,
-                idempotency=Idempotency.of(
-                    idempotency_key, scope=["send", caller.key], request=request
-                ),
+                idempotency=_idempotency(caller, idempotency_key, request),
             )
         )
     match outcome:
@@ -99,6 +97,12 @@ async def send(
             assert_never(outcome)
 
 
+async def free_key(node: Node, caller: Identity, idempotency_key: str, task_id: str) -> None:
+    """Let the key with which an ended task was sent start another."""
+    if idempotency := _idempotency(caller, idempotency_key, None):
+        await node.tasks.forget_answer(idempotency, task_id)
+
+
 async def read(node: Node, caller: Identity, task_id: str, *, since: int | None = 0) -> Task:
     """Someone else's task looks exactly like one that does not exist."""
     task = await node.tasks.read(task_id, since=since)
@@ -115,6 +119,10 @@ async def cancel(
     if not await node.tasks.cancel(task_id, owner=owner, reason=reason, turn=turn):
         raise task_not_found(task_id)
     return await read(node, caller, task_id)
+
+
+def _idempotency(caller: Identity, key: str | None, request: object) -> Idempotency | None:
+    return Idempotency.of(key, scope=["send", caller.key], request=request)
 
 
 def _with_arguments_redacted(message: Message, defer: DeferConfig) -> Message:

@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from forge_api.auth.authenticator import Unauthenticated, token_kind
 from forge_api.errors import json_response
+from forge_api.gateway.discovery import challenge
 from forge_api.node import Node, Origin
 from forge_shared.audit.events import AuditEvent
 from forge_shared.identity import RUNTIME, Identity
@@ -42,8 +43,8 @@ class Authentication:
         except Unauthenticated as refusal:
             self._node.audit.record(failed_event(request, refusal))
             body = {"error": "unauthorized", "message": refusal.message}
-            response = json_response(body, 401, {"WWW-Authenticate": "Bearer"})
-            return await response(scope, receive, send)
+            headers = {"WWW-Authenticate": challenge(self._node, scope["path"])}
+            return await json_response(body, 401, headers)(scope, receive, send)
 
         origin = scope["forge.origin"] = Origin(caller, audit_top=_audited_headers(scope))
         origin.traceparent = request.headers.get("traceparent", "")

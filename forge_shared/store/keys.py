@@ -48,7 +48,7 @@ PerId = Literal[
     "delivery",  # hash for a deferral or a prompt, expires: how telling each target went
     "session",  # expires: a sign-in to the inbox
     "a2a",  # expires: a standard A2A task's context and push settings
-    "gateway",  # expires: the task that serves a user's call through the MCP gateway
+    "gateway",  # string, expires: a request to the MCP gateway that its client has withdrawn
     "answer",  # string, expires: the first answer to an Idempotency-Key
     "operation",  # string, expires: the last reply in one of a process's retry slots
     "outbox",  # stream for a channel adapter, emptied by delivery
