@@ -81,7 +81,6 @@ class _Story:
         self._workspace.mkdir(exist_ok=True)
         for name in FILES:
             (self._workspace / name).touch()
-        say(f"   Inbox: {self._fleet.apis[1].url}/inbox (sign in with {self._fleet.token})")
         say(f"   The agent works in {self._workspace}")
         self._check_files("to begin with")
 
@@ -102,14 +101,9 @@ class _Story:
         say(f"   api-2 still has it pending: {deferral['tool']} {json.dumps(deferral['args'])}")
 
         _heading("3. The decision goes to the other node, api-2")
-        approved = typer.confirm(f"   Approve `rm -v {STALE}`?", default=True) if ask else True
-        if not ask:
-            say("   There is no terminal to ask at, so the demo approves.")
-        self._check_files("still nothing has run")
-        if not approved:
-            self._reject(paused, "declined at the prompt")
+        if not self._hear_decision(paused, ask):
+            self._see_rejected(paused)
             return
-        self._decide(paused, "approve", "only a cache")
         result = self._end("clean-up", "completed")
         survivor = next(worker for worker in self._fleet.workers if worker.alive)
         say(f"   Approved. {survivor.name} took the call over and ran it.", color="green")
@@ -120,7 +114,8 @@ class _Story:
     def reject(self) -> None:
         _heading(f"4. A reject: the next task calls rm -v {CUSTOMERS}")
         paused = self._pause("too-far", "cli_execute", {"binary": "rm", "args": ["-v", CUSTOMERS]})
-        self._reject(paused, "we need that")
+        self._decide(paused, "reject", "we need that")
+        self._see_rejected(paused)
 
     def time_out(self) -> None:
         _heading(f"5. A time-out: nobody answers a call to wipe_backups within {TIMEOUT_S} s")
@@ -161,8 +156,27 @@ class _Story:
         self._approver.post(f"/tasks/{paused['id']}/decisions", body)
         self._expected_events[paused["id"]] = "task_deferred_decision"
 
-    def _reject(self, paused: JsonObject, note: str) -> None:
-        self._decide(paused, "reject", note)
+    def _hear_decision(self, paused: JsonObject, ask: bool) -> bool:
+        """Whether the call was approved, at the prompt or in the inbox."""
+        say(f"   Its inbox: {self._fleet.apis[1].url}/inbox#token={self._fleet.token}")
+        if ask:
+            say("   Decide there and then press Enter here, or just answer here.")
+        else:
+            say("   There is no terminal to ask at, so the demo approves.")
+        approved = typer.confirm(f"   Approve `rm -v {STALE}`?", default=True) if ask else True
+        status = self._approver.get(f"/deferrals/{paused['metadata']['deferral']['id']}")["status"]
+        if status != "pending":
+            say(f"   It was {status} in the inbox, and the first decision stands.")
+            self._expected_events[paused["id"]] = "task_deferred_decision"
+            return bool(status == "approved")
+        self._check_files("still nothing has run")
+        if approved:
+            self._decide(paused, "approve", "only a cache")
+        else:
+            self._decide(paused, "reject", "declined at the prompt")
+        return approved
+
+    def _see_rejected(self, paused: JsonObject) -> None:
         say(f"   Task failed: {self._end(paused['id'], 'failed')}", color="red")
         self._check_files("the call never ran")
 

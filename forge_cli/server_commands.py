@@ -1,6 +1,7 @@
 """`forge run`, `forge api` and `forge worker`. Server code loads only once one of them runs."""
 
 import secrets
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -59,8 +60,12 @@ def run(
 
     settings = _prepare(config, verbose)
     token = _operator_token(settings, auth_token, no_auth)
+    sign_in = "" if no_auth else f" (sign in with the token in {STATE_DIR}/{TOKEN_FILE})"
     if not token and not no_auth:
         token = secrets.token_urlsafe(32)
+        # Only a token that ends with this process is shown, and never to a log.
+        if sys.stdout.isatty():
+            sign_in = f"#token={token}"
     with ExitStack() as stack:
         publish_url = stack.enter_context(own_folder(settings.state_dir, token))
         redis_url = _redis_url(settings, redis_url) or _embed_redis(settings, stack)
@@ -68,7 +73,7 @@ def run(
             env = {**settings.env, SECRET_KEY: lasting_secret(settings.state_dir)}
             settings = replace(settings, env=env)
         api_node = _api_service(
-            settings, host, port, redis_url, token, no_auth, adapters, publish_url
+            settings, host, port, redis_url, token, no_auth, adapters, publish_url, sign_in
         )
         run_services(
             [api_node, _worker_service(settings, redis_url)], before_forced_exit=stack.close
@@ -169,6 +174,7 @@ def _api_service(
     no_auth: bool,
     adapters: str,
     publish_url: Callable[[str], None] | None = None,
+    sign_in: str = "",
 ) -> "Service":
     from forge_api.server import ApiOptions, serve_api
 
@@ -186,8 +192,8 @@ def _api_service(
             publish_url(url)
         say(f"{API_READY} {url}")
         if settings.config.inbox.enabled:
-            sign_in = f" (sign in with the token in {STATE_DIR}/{TOKEN_FILE})"
-            say(f"Inbox at {url}/inbox{sign_in if publish_url and token else ''}")
+            site = settings.config.server.public_url.rstrip("/") or url
+            say(f"Inbox at {site}/inbox{sign_in}")
 
     return lambda stop: serve_api(settings, options, stop, announce)
 

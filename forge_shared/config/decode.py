@@ -70,7 +70,7 @@ class Decoder:
         if shape.tag_field:
             block = {key: value for key, value in block.items() if key != shape.tag_field}
         values = self._fields(block, shape, f"{path}.")
-        if block and any(field.name == "enabled" for field in shape.fields):
+        if block and any(f.name == "enabled" and f.default is not True for f in shape.fields):
             self._check_switch(block, values, path)
         missing = [f.name for f in shape.fields if f.required and f.name not in values]
         if absent := [name for name in missing if block.get(name) is None]:
