@@ -124,6 +124,16 @@ async def test_a_large_refund_needs_two_approvers_who_did_not_ask(fleet, idp):
     assert not any(token.split(".")[2] in trail + fleet.apis[0].log() for token in tokens)
 
 
+async def test_one_account_has_one_vote_whatever_email_its_tokens_carry(fleet, idp):
+    async with fleet.client(0, idp.token("ana@corp.com")) as ana:
+        task_id = await send(ana, call_of("refund", order="ALONE", amount=900))
+        await paused(ana, task_id)
+    for email in ("bo@corp.com", None, "bo.renamed@corp.com"):
+        async with fleet.client(1, idp.token(email, sub="bo", groups=["finance"])) as bo:
+            vote = await decide(bo, task_id)
+        assert (vote.status_code, vote.json()["votes"]) == (202, 1)
+
+
 async def test_bad_tokens_get_401(fleet, idp):
     def encoded(value):
         return base64.urlsafe_b64encode(json.dumps(value).encode()).rstrip(b"=").decode()

@@ -68,17 +68,31 @@ local function settle(task, deferral, status, approver)
   if status ~= 'canceled' then move(task, 'working') end
 end
 
+-- The field of `votes` that is this voter's. One account can hold tokens with different emails, or
+-- with none, and must still count once.
+local function seat_of(votes, vote)
+  local voter = cjson.decode(vote.ballot).voter
+  for person, stored in pairs(voter.user_id and read_hash(votes) or {}) do
+    local earlier = cjson.decode(stored).ballot.voter
+    if earlier.provider == voter.provider and earlier.user_id == voter.user_id then
+      return person
+    end
+  end
+  return vote.person
+end
+
 -- `vote`: person, decision, approver, ballot (JSON) and event (an audit event). Returns how many
 -- people have approved. While a deferral is pending, every stored vote is an approval.
 local function cast_vote(task, deferral, vote)
   local votes = key.votes(deferral.id)
   local approving = vote.decision == 'approve'
-  local repeated = call('HEXISTS', votes, vote.person) == 1
+  local seat = seat_of(votes, vote)
+  local repeated = call('HEXISTS', votes, seat) == 1
   local others = call('HLEN', votes) - (repeated and 1 or 0)
   local count = approving and others + 1 or others
   if approving and repeated then return count end
 
-  write('HSET', votes, vote.person, '{"at":' .. digits(now) .. ',"ballot":' .. vote.ballot .. '}')
+  write('HSET', votes, seat, '{"at":' .. digits(now) .. ',"ballot":' .. vote.ballot .. '}')
   local quorum = tonumber(deferral.quorum)
   audit_deferral(vote.event, task, deferral,
     { wait_ms = waited(deferral), votes = count, quorum = quorum })
