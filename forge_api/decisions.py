@@ -12,7 +12,7 @@ from forge_shared.audit.events import AuditEvent
 from forge_shared.deferrals import Ballot, Deferral, DeferralStatus
 from forge_shared.identity import RUNTIME, Identity
 from forge_shared.jsontext import JsonObject, same_json, to_json
-from forge_shared.redaction import unredact
+from forge_shared.redaction import REDACTED, StrayPlaceholder, unredact
 from forge_shared.store.deferrals import DecideOutcome, Recorded, TooLate
 from forge_shared.store.transitions import Idempotency, KeyReused, NotFound
 
@@ -169,7 +169,14 @@ def _edit(args: JsonObject, deferral: Deferral) -> str:
     """The new arguments as JSON, or nothing if they are the same as the held ones."""
     held = deferral.held
     original = msgspec.json.decode(held.args)
-    edited = unredact(args, original) if held.terms.redact else args
+    try:
+        edited = unredact(args, original, held.terms.redact) if held.terms.redact else args
+    except StrayPlaceholder:
+        message = (
+            f"invalid args: Forge cannot tell which value a {REDACTED} stands for; write the "
+            "values out, or leave it in its place and change at most one item of its list"
+        )
+        raise ApiError(400, message, code="invalid_args") from None
     if same_json(edited, original):
         return ""
     if held.input_schema is None:

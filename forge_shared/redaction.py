@@ -3,7 +3,14 @@
 from collections.abc import Collection
 from typing import Any
 
+from forge_shared.jsontext import same_json
+
 REDACTED = "[REDACTED]"
+_NOTHING = object()
+
+
+class StrayPlaceholder(Exception):
+    """An edit has a placeholder of which it is not certain what value it stands for."""
 
 
 def redact(value: Any, names: Collection[str]) -> Any:
@@ -20,12 +27,23 @@ def redact(value: Any, names: Collection[str]) -> Any:
     return hide(value)
 
 
-def unredact(edited: Any, original: Any) -> Any:
+def unredact(edited: Any, original: Any, names: Collection[str]) -> Any:
     """Put the original value back wherever an editor left the placeholder."""
-    if edited == REDACTED and original is not None:
+    if edited == REDACTED:
+        if original is _NOTHING:
+            raise StrayPlaceholder
         return original
-    if isinstance(edited, dict) and isinstance(original, dict):
-        return {key: unredact(value, original.get(key)) for key, value in edited.items()}
-    if isinstance(edited, list) and isinstance(original, list) and len(edited) == len(original):
-        return [unredact(new, old) for new, old in zip(edited, original, strict=True)]
+    if isinstance(edited, dict):
+        before = original if isinstance(original, dict) else {}
+        return {k: unredact(v, before.get(k, _NOTHING), names) for k, v in edited.items()}
+    if isinstance(edited, list):
+        olds = original if _lines_up(edited, original, names) else [_NOTHING] * len(edited)
+        return [unredact(new, old, names) for new, old in zip(edited, olds, strict=True)]
     return edited
+
+
+def _lines_up(edited: list[Any], original: Any, names: Collection[str]) -> bool:
+    """Two changed items may have been swapped, and each would get the other's hidden value."""
+    if not isinstance(original, list) or len(edited) != len(original):
+        return False
+    return sum(map(same_json, edited, redact(original, names))) >= len(edited) - 1

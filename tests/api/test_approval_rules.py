@@ -101,6 +101,8 @@ async def test_an_edit_keeps_redacted_values_and_is_audited(fleet, api):
     assert shown["args"]["card"] == "[REDACTED]"
     malformed = await decide(api, task_id, args=shown["args"] | {"amount": "less"})
     assert (malformed.status_code, malformed.json()["code"]) == (400, "invalid_args")
+    stray = await decide(api, task_id, args=shown["args"] | {"currency": ["[REDACTED]"]})
+    assert (stray.status_code, "which value" in stray.text) == (400, True)
 
     assert (await decide(api, task_id, args=shown["args"] | {"amount": 200})).status_code == 200
     task = await ended(api, task_id)
