@@ -1,6 +1,7 @@
 """Checks a log of sealed lines, ours or Go Forge's, one line at a time."""
 
 import codecs
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any
@@ -81,7 +82,10 @@ class Verifier:
         self.event = envelope.event
         if self.check_chain:
             self._check_link(envelope.prev_hash)
-        self._check_signature(envelope, document)
+        try:
+            self._check_signature(line, envelope, document)
+        except RecursionError:
+            raise Broken("malformed JSON: the line is nested too deeply") from None
         self.events += 1
         self._previous = hash_of(line)
         if self.head and self._previous == self.head.hash:
@@ -101,7 +105,7 @@ class Verifier:
             )
         self.links += 1
 
-    def _check_signature(self, envelope: _Envelope, document: dict[str, Any]) -> None:
+    def _check_signature(self, line: bytes, envelope: _Envelope, document: dict[str, Any]) -> None:
         if self.keys is None:
             self._unchecked_signatures += bool(envelope.sig)
             return
@@ -111,6 +115,7 @@ class Verifier:
             raise Broken(f"unsupported sigp scheme {to_json(envelope.sigp)}")
         if fault := self.keys.fault_in(document):
             raise Broken(fault)
+        json.loads(line, object_pairs_hook=_refuse_repeated_keys)
         self.signatures += 1
 
     def _check_head_signature(self) -> None:
@@ -144,6 +149,12 @@ class Verifier:
             self.warnings.append(
                 f"{self._unchecked_signatures} signed events were not checked; pass --pubkey"
             )
+
+
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> None:
+    """A signature covers only the last of two equal keys, and a reader may take the first."""
+    if len(dict(pairs)) < len(pairs):
+        raise Broken("the line repeats a key, so it holds a value that is not signed")
 
 
 def _numbered_lines(log: IO[bytes]) -> Iterator[tuple[int, bytes]]:

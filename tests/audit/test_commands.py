@@ -13,6 +13,7 @@ from forge_shared.audit import reading
 from forge_shared.audit.events import AuditEvent
 
 OK = "OK: 5 events verified (5 chain links, 5 signatures checked)\n"
+DEEP = b'{"a":' * 700 + b"0.5" + b"}" * 700
 STRICT = ["--pubkey", "keys.json", "--head", "head.json", "--require-genesis"]
 
 
@@ -62,6 +63,8 @@ async def test_tampering_fails_at_the_first_bad_line(audit, signed):
         (lambda x: x + x, [], "a new chain starts here"),
         (lambda x: [x[0].replace(b'"sig"', b'"x"')], STRICT, "is not signed"),
         (lambda x: [x[0].replace(b'{"ts"', b'{"by":"bo","ts"')], STRICT, "signature verify failed"),
+        (lambda x: [x[0].replace(b'{"n"', b'{"n":9,"n"')], STRICT, "repeats a key"),
+        (lambda x: [x[0].replace(b'"n":0', b'"n":' + DEEP)], STRICT, "FAILED at line 1"),
         (lambda x: [x[0].replace(b"jcs-1", b"jcs-2")], STRICT, 'unsupported sigp scheme "jcs-2"'),
         (lambda x: [x[0].replace(b'"kid":"', b'"kid":"x')], STRICT, 'no pubkey for kid "xforge'),
         (lambda x: [b"Forge is starting\n", *x], [], "reason: malformed JSON"),
