@@ -9,7 +9,7 @@ from forge_shared.config.schema import Config
 from forge_shared.config.security import DeferRule
 from forge_shared.identity import GROUP_PREFIX, Identity
 
-_EMAIL = re.compile(r"[^@\s,;<>:]+@[^@\s,;<>.]+(\.[^@\s,;<>.]+)+")
+EMAIL = re.compile(r"[^@\s,;<>:]+@[^@\s,;<>.]+(\.[^@\s,;<>.]+)+")
 
 
 def check_approvers(config: Config, findings: Findings) -> None:
@@ -81,7 +81,7 @@ def _lists_of_people(config: Config) -> Iterator[tuple[str, tuple[str, ...]]]:
 
 
 def _check_email(entry: str, path: str, findings: Findings) -> None:
-    if not _EMAIL.fullmatch(entry) or not entry.isprintable():
+    if not EMAIL.fullmatch(entry) or not entry.isprintable():
         findings.warn(
             f"{path}: {quoted(entry)} is not shaped like an email, so it may match nobody; "
             "write one address for each entry, such as ana@example.com"

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from forge_shared.config.chat_targets import TeamsConfig, TelegramConfig, WebhookConfig
+from forge_shared.config.chat_targets import TelegramConfig, WebhookConfig
 from forge_shared.config.durations import Duration
 from forge_shared.config.section import Section
 
@@ -13,5 +13,4 @@ class ChatConfig(Section, frozen=True):
     lease: Duration = Duration(seconds=15)
     """How long a dead node's sockets, polling and deliveries wait for another node."""
     telegram: TelegramConfig = TelegramConfig()
-    msteams: TeamsConfig = TeamsConfig()
     webhooks: dict[str, WebhookConfig] = {}  # noqa: RUF012 (msgspec copies an empty default)
