@@ -20,7 +20,7 @@ _entry: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
 
 class LeaseLost(Exception):
-    """The task was cancelled, or another worker has it. Nothing was written."""
+    """The task was cancelled, taken over, or set back by a failover. Nothing was written."""
 
 
 class Unapproved(Exception):
@@ -85,6 +85,7 @@ class Lease:
         self.is_over = False
         self.transitions = transitions
         self._unsaved = _Unsaved()
+        self._saves = int(fields.get("saves", 0))
 
     def record(self, entry: Entry) -> None:
         self.transcript.append(entry)
@@ -159,6 +160,8 @@ class Lease:
         notes = {name: value for name, value in vars(self._unsaved).items() if value}
         self._unsaved = _Unsaved()
         reply = await self._fenced(script, **notes, **arguments)
+        if reply != ["unapproved"]:
+            self._saves += 1
         if "outcome" in notes:
             self.tool_unsaved = False
         return reply
@@ -169,6 +172,7 @@ class Lease:
             task_id=self.task_id,
             worker=self.transitions.connection.node_id,
             epoch=self.epoch,
+            saves=self._saves,
             lease_ms=self.transitions.config.worker.lease.ms,
             **arguments,
         )

@@ -6,6 +6,8 @@
 return once(function()
   local task = held_task()
   if not task then return { 'stale' } end
+  local still_waits = task.state ~= 'working' and not arg.outcome
+  if still_waits and arg.state == 'completed' then return { 'stale' } end
   save_changes(task)
   if task.waits or task.started or task.side then
     close_step(task, task.started and 'unknown' or 'not_run')

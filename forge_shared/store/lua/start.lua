@@ -6,11 +6,9 @@
 
 return once(function()
   local task = held_task()
-  if not task then return { 'stale' } end
+  if not task or task.state ~= 'working' then return { 'stale' } end
   -- With an outcome, the deferrals that the task lists belong to a step that is over.
-  if task.state ~= 'working' or not (arg.outcome or may_start(task, arg.digest)) then
-    return { 'unapproved' }
-  end
+  if not (arg.outcome or may_start(task, arg.digest)) then return { 'unapproved' } end
   save_changes(task)
   spend_approval(task)
   write('HSET', key.task(task.id), 'started', 'running')

@@ -1,11 +1,15 @@
 -- What every write by a task's holder has in common.
--- arg: task_id, worker, epoch, lease_ms, and what has happened since its last write: outcome (of
--- the step that ended), entries (for the transcript), updates (for the caller), events (audit).
+-- arg: task_id, worker, epoch, lease_ms, saves (how many such writes it knows the task to have had),
+-- and what has happened since its last write: outcome (of the step that ended), entries (for the
+-- transcript), updates (for the caller), events (audit).
 --#include waits
 
 local function held_task()
   local task = load_task(arg.task_id)
-  return task and task.holder == arg.worker and tonumber(task.epoch) == arg.epoch and task or nil
+  if not task or task.holder ~= arg.worker or tonumber(task.epoch) ~= arg.epoch then return nil end
+  -- A failover has lost writes that this holder builds on. It must start again from what is left.
+  if tonumber(task.saves or 0) < arg.saves then return nil end
+  return task
 end
 
 local function note_progress(task)
@@ -13,6 +17,7 @@ local function note_progress(task)
 end
 
 local function save_changes(task)
+  write('HSET', key.task(task.id), 'saves', digits(arg.saves + 1))
   if arg.outcome then
     close_step(task, arg.outcome)
     -- A step can end during a wait, for instance when its tool has been removed.

@@ -1,0 +1,135 @@
+"""The store as API nodes and workers use it, with no process around it."""
+
+import json
+import secrets
+
+from forge_shared.approval_terms import Terms
+from forge_shared.config.load import parse_config
+from forge_shared.consent import pair_id
+from forge_shared.deferrals import Ballot, Held, digest_of
+from forge_shared.identity import Identity
+from forge_shared.messages import Message, Part
+from forge_shared.store.connection import Connection
+from forge_shared.store.consents import ConsentStore
+from forge_shared.store.deferrals import DeferralStore
+from forge_shared.store.queue import Queue
+from forge_shared.store.tasks import Submission, TaskStore
+from forge_shared.store.transitions import Idempotency, Transitions
+from forge_shared.tasks import UpdateDetail
+from forge_shared.transcript import Inbound
+
+SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
+CALLER = Identity(provider="test", email="cal@corp.example")
+ARGS, OTHER_ARGS = '{"amount":1}', '{"amount":2}'
+READ_WHOLE = {
+    "string": ("GET",),
+    "hash": ("HGETALL",),
+    "set": ("SMEMBERS",),
+    "list": ("LRANGE", 0, -1),
+    "zset": ("ZRANGE", 0, -1, "WITHSCORES"),
+    "stream": ("XRANGE", "-", "+"),
+}
+
+
+class Driver:
+    """One process's connection. Two drivers with one `agent_id` are two members of a fleet."""
+
+    def __init__(self, url, agent_id, **options):
+        self.url, self.agent_id = url, agent_id
+        self.connection = Connection(url, agent_id, **options)
+        self.keys, self.redis = self.connection.keys, self.connection.redis
+        self.config = parse_config({"agent_id": agent_id, "version": "1.0.0"})
+        transitions = Transitions(self.connection, self.config)
+        self.tasks, self.deferrals = TaskStore(transitions), DeferralStore(transitions)
+        self.consents, self.queue = ConsentStore(transitions), Queue(transitions)
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        await self.connection.close()
+
+    async def submit(self, task_id="t", text="go", key=None):
+        message = Message("user", (Part("text", text=text),))
+        return await self.tasks.submit(
+            Submission(
+                task_id=task_id,
+                inbound=Inbound(message, CALLER),
+                shown=message,
+                correlation_id=secrets.token_hex(4),
+                idempotency=Idempotency.of(key, scope="send", request=[task_id, text]),
+            )
+        )
+
+    async def claim(self):
+        return (await self.queue.claim(10)).leases
+
+    async def working(self, task_id="t"):
+        await self.submit(task_id)
+        return next(lease for lease in await self.claim() if lease.task_id == task_id)
+
+    async def pause(self, lease, args=ARGS, *, hold=True, timeout_ms=HOUR, **terms):
+        terms = Terms(rule="pay", timeout_ms=timeout_ms, **terms)
+        held = Held(kind="tool_call", terms=terms, requester=CALLER, tool="pay", args=args)
+        return (await lease.pause(held, hold=hold)).deferral_id
+
+    async def decide(self, deferral_id, decision="approve", who="ann", key=None):
+        voter = Identity(provider="test", email=f"{who}@corp.example")
+        ballot = Ballot(decision=decision, voter=voter, approver=who, via="api")
+        idempotency = Idempotency.of(key, scope=who, request=[deferral_id, decision])
+        return await self.deferrals.decide(deferral_id, ballot, idempotency)
+
+    async def await_claim(self, lease, args=ARGS):
+        what = {"tool": "pay", "args": args, "digest": digest_of(args)}
+        await lease.pause_aside("claim", UpdateDetail(), HOUR, **what)
+
+    async def await_consent(self, lease):
+        await lease.pause_aside(
+            "consent",
+            UpdateDetail(),
+            HOUR,
+            pair=pair_id(CALLER.key, "crm"),
+            subject=CALLER.key,
+            server="crm",
+            consent_id=f"c_{secrets.token_hex(4)}",
+            url="",
+            event='{"event":"mcp_auth_required"}',
+        )
+
+    async def resolve_consent(self, action):
+        return await self.consents.resolve(CALLER.key, "crm", action)
+
+    async def claim_call(self, task_id="t", *, caller_runs_it=True):
+        return await self.tasks.claim_call(task_id, owner=CALLER.key, caller_runs_it=caller_runs_it)
+
+    async def cancel(self, task_id="t"):
+        return await self.tasks.cancel(task_id, owner=None, reason="test")
+
+    async def state(self, task_id="t"):
+        return await self.redis.hget(self.keys.of("task", task_id), "state")
+
+    async def states_seen(self, task_id="t"):
+        events = await self.redis.xrange(self.keys.single("events"))
+        return [event["state"] for _, event in events if event["task_id"] == task_id]
+
+    async def audited(self):
+        entries = await self.redis.xrange(self.keys.single("audit-raw"))
+        return [json.loads(entry["event"])["event"] for _, entry in entries]
+
+    async def lifetimes(self):
+        """Each of the agent's keys, with -1 if it never expires."""
+        names = await self.redis.keys(f"*{self.keys.prefix}*")
+        return dict(zip(names, await self._each(("PTTL", name) for name in names), strict=True))
+
+    async def contents(self):
+        """Everything stored, but for the replies that are kept for retries."""
+        names = [name for name in await self.lifetimes() if ":operation:" not in name]
+        reads = [READ_WHOLE[kind] for kind in await self._each(("TYPE", name) for name in names)]
+        commands = ((read[0], name, *read[1:]) for name, read in zip(names, reads, strict=True))
+        return dict(zip(names, await self._each(commands), strict=True))
+
+    async def _each(self, commands):
+        pipeline = self.redis.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        return await pipeline.execute()
