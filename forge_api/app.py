@@ -66,7 +66,7 @@ async def _error_response(request: Request, error: Any) -> Response:
         case ApiError():
             refusal = error
         case StoreUnavailable():
-            refusal = store_unavailable()
+            refusal = store_unavailable(error)
         case BadCursor():
             message = "invalid cursor; pass the `next` value of the previous page"
             refusal = ApiError(400, message, code="invalid_cursor")

@@ -6,6 +6,7 @@ import msgspec
 from starlette.responses import Response
 
 from forge_shared.jsontext import JsonObject
+from forge_shared.store.connection import StoreFull
 
 MAX_QUOTED = 100
 
@@ -57,11 +58,11 @@ def key_reused() -> ApiError:
     )
 
 
-def store_unavailable() -> ApiError:
-    return ApiError(
-        503,
-        "Redis is not answering, so this request may or may not have taken effect; "
-        "repeat it with the same Idempotency-Key",
-        code="store_unavailable",
-        headers={"Retry-After": "1"},
+def store_unavailable(cause: Exception | None = None) -> ApiError:
+    message = (
+        "Redis is full, so this request was refused; raise its maxmemory, then repeat the request"
+        if isinstance(cause, StoreFull)
+        else "Redis is not answering, so this request may or may not have taken effect; "
+        "repeat it with the same Idempotency-Key"
     )
+    return ApiError(503, message, code="store_unavailable", headers={"Retry-After": "1"})

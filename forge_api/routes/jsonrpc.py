@@ -54,8 +54,8 @@ async def handle(request: Request) -> Response:
     try:
         call = await read_json(request, Call, complaint="parse error")
         return await _dispatch(request, call)
-    except StoreUnavailable:
-        return _refusal(call, store_unavailable())
+    except StoreUnavailable as error:
+        return _refusal(call, store_unavailable(error))
     except ApiError as error:
         return _refusal(call, error)
 
