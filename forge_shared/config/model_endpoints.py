@@ -80,7 +80,9 @@ def _primary_provider(config: Config, env: dict[str, str], findings: Findings) -
             return provider
     if wanted:
         findings.error(f"model.provider is required; {suggestion('', get_args(Provider))}")
-    elif config.direct_calls is False:
+    elif config.direct_calls is False and not (
+        config.gateway.enabled or config.external_tool_names
+    ):
         findings.warn("direct_calls is false and there is no model, so no task can run here")
     return None
 
