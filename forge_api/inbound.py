@@ -83,7 +83,7 @@ def check_tool(tool: str, config: Config) -> None:
         message = f"{tool} is run by its caller; ask for it at POST /approvals"
         raise ApiError(400, message, code="external_tool")
     if not config.may_offer(tool):
-        names = config.tool_names
+        names = (*config.tool_names, *config.mcp.named_tools)
         near = get_close_matches(tool[:128], names, n=1)
         hint = f'did you mean "{near[0]}"?' if near else f"the tools are {', '.join(names)}"
         raise ApiError(400, f"unknown tool {quoted(tool)}; {hint}", code="unknown_tool")

@@ -71,6 +71,7 @@ def validate(
 def _problems(path: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
     from forge_shared.config.load import load_settings
     from forge_shared.config.settings import ConfigError
+    from forge_worker.mcp.tokens import load_own
     from forge_worker.policy.assembly import build_pipeline
     from forge_worker.tools.registry import load_tools
 
@@ -81,6 +82,7 @@ def _problems(path: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
         # What a user's module prints when imported must not spoil the JSON.
         with redirect_stdout(sys.stderr):
             build_pipeline(settings, load_tools(settings))
+            load_own(settings)
     except ConfigError as error:
         return error.problems, warnings
     return (), warnings

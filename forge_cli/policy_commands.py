@@ -60,7 +60,7 @@ def check(
     call = ToolCall(task_id="policy-check", caller=caller, tool=tool, args=arguments, intent=intent)
     try:
         settings = load_settings(config)
-        if tool not in settings.config.tool_names:
+        if not settings.config.may_offer(tool):
             fail(f'there is no tool "{tool}"; {suggestion(tool, settings.config.tool_names)}')
         # What a hook prints must not land in the middle of the report.
         with redirect_stdout(sys.stderr), user_environment(settings):

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from forge_shared.config.settings import Settings
+from forge_shared.store.connection import Connection
 from forge_worker.models.base import Model
 from forge_worker.models.chain import build_model
 from forge_worker.policy.assembly import build_pipeline
@@ -12,6 +14,9 @@ from forge_worker.tools.base import Tool, ToolSpec
 from forge_worker.tools.external import ExternalTool
 from forge_worker.tools.registry import load_tools
 
+if TYPE_CHECKING:
+    from forge_worker.mcp.servers import McpServers
+
 
 @dataclass(frozen=True)
 class Agent:
@@ -19,11 +24,17 @@ class Agent:
     tools: Mapping[str, Tool]
     pipeline: Pipeline
     model: Model | None
+    servers: "McpServers | None" = None
+    """It adds to `tools` as servers list theirs."""
 
     @classmethod
-    def load(cls, settings: Settings) -> "Agent":
-        tools = load_tools(settings)
-        return cls(settings, tools, build_pipeline(settings, tools), build_model(settings))
+    def load(cls, settings: Settings, connection: Connection) -> "Agent":
+        tools, servers = load_tools(settings), None
+        if settings.config.mcp.servers:
+            from forge_worker.mcp.servers import McpServers  # The SDK is slow to import.
+
+            servers = McpServers(settings, connection, tools)
+        return cls(settings, tools, build_pipeline(settings, tools), build_model(settings), servers)
 
     @property
     def system_prompt(self) -> str:
@@ -32,12 +43,24 @@ class Agent:
 
     @property
     def runnable_specs(self) -> list[ToolSpec]:
-        return [tool.spec for tool in self.tools.values() if not isinstance(tool, ExternalTool)]
+        return [
+            tool.spec
+            for name, tool in self.tools.items()
+            if not isinstance(tool, ExternalTool) and not self.why_missing(name)
+        ]
+
+    def why_missing(self, tool_name: str) -> str:
+        """Why an MCP server's tool cannot be used just now; otherwise empty."""
+        return self.servers.why_missing(tool_name) if self.servers else ""
 
     async def reach(self, tool_name: str) -> None:
         """Make sure that a tool which lives on another server is in `tools` if it can be."""
+        if self.servers:
+            await self.servers.reach(tool_name)
 
     async def close(self) -> None:
         await self.pipeline.close()
+        if self.servers:
+            await self.servers.close()
         if self.model:
             await self.model.close()

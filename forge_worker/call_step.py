@@ -20,7 +20,14 @@ from forge_worker.failures import Declined, Parked, TurnFailed
 from forge_worker.gate import Gate
 from forge_worker.history import first_text
 from forge_worker.policy.subjects import ToolCall, ToolOutput
-from forge_worker.tools.base import RefusedCall, TokenRefused, Tool, ToolContext, ToolError
+from forge_worker.tools.base import (
+    Delegated,
+    RefusedCall,
+    TokenRefused,
+    Tool,
+    ToolContext,
+    ToolError,
+)
 from forge_worker.tools.external import ExternalTool
 
 MAX_QUOTED = 200
@@ -91,6 +98,8 @@ class CallStep:
 
     async def _check(self) -> ToolCall:
         tool = self._tool()
+        if isinstance(tool, Delegated):
+            tool.check_caller(self.inbound.caller)
         interrupted = self.lease.found_started
         if interrupted and not tool.idempotent:
             raise ToolError("its worker stopped while it was running, so the outcome is unknown.")
@@ -148,6 +157,8 @@ class CallStep:
         self._report("tool_end", ending or f"Completed {self._name}")
 
     def _tool(self) -> Tool:
+        if reason := self.agent.why_missing(self.request.name):
+            raise ToolError(reason)
         tool = self.agent.tools.get(self.request.name)
         if tool is None or (isinstance(tool, ExternalTool) and not self.inbound.external):
             names = ", ".join(spec.name for spec in self.agent.runnable_specs)

@@ -29,8 +29,8 @@ async def serve_worker(
 ) -> None:
     """Run tasks until `stop` is set. `on_ready` gets the worker's id."""
     prepare_process(settings)
-    agent = Agent.load(settings)
     connection = Connection(redis_url, settings.config.agent_id, patience_s=PATIENCE_S)
+    agent = Agent.load(settings, connection)
     try:
         await run_worker(agent, connection, stop, on_ready)
     finally:
@@ -54,6 +54,11 @@ async def run_worker(
     async def connect() -> None:
         await check_server(connection)
         await doorbell.connected.wait()
+        if agent.servers:
+            await agent.servers.start(audit.record, offer_tools)
+        await offer_tools()
+
+    async def offer_tools() -> None:
         await roster.offer_tools(
             connection, [roster.OfferedTool(**vars(spec)) for spec in agent.runnable_specs]
         )

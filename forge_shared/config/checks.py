@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from forge_shared.config.auth import OidcProvider, StaticTokenSettings
 from forge_shared.config.chat_checks import check_chat
 from forge_shared.config.findings import Findings, quoted, suggestion
+from forge_shared.config.mcp_checks import check_mcp, mcp_urls
 from forge_shared.config.policy_checks import IMPORT_PATH, check_guardrails, check_policy
 from forge_shared.config.schema import CommandConfig, Config, ToolConfig
 from forge_shared.config.settings import Settings
@@ -41,7 +42,9 @@ def check_settings(
         _check_auth(settings, findings)
     if not broken & {"auth", "inbox"}:
         _check_inbox(config, findings)
-    if not broken & {"tools", "auth", "security"}:
+    if not broken & {"mcp", "platform"}:
+        check_mcp(settings, findings)
+    if not broken & {"tools", "mcp", "auth", "security"}:
         check_policy(config, findings)
 
 
@@ -111,6 +114,7 @@ def _check_urls(settings: Settings, findings: Findings) -> None:
         "server.public_url (or AGENT_URL)": config.server.public_url,
         "audit.http_endpoint (or FORGE_AUDIT_HTTP_ENDPOINT)": config.audit.http_endpoint,
         "security.intent_alignment.base_url": config.security.intent_alignment.base_url,
+        **mcp_urls(config),
     }
     for model in settings.models:
         urls[f"model: the base URL of {model.provider}/{model.name}"] = model.base_url

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Mapping
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from forge_shared.config.auth import StaticTokenProvider
 from forge_shared.config.findings import Findings, quoted
+from forge_shared.config.mcp import McpServer
 from forge_shared.config.model_endpoints import KEY_VARIABLES, SHARED_KEY_VARIABLE
 from forge_shared.config.schema import Config, RateLimitConfig
+
+Block = TypeVar("Block", bound=msgspec.Struct)
 
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
 _OWN_SECRETS = (
@@ -31,7 +35,7 @@ def apply_environment(config: Config, env: Mapping[str, str], findings: Findings
     public_url = config.server.public_url.strip() or env.get("AGENT_URL", "").strip()
     origins = _split(env.get("FORGE_CORS_ORIGINS", "")) or config.cors_origins
     return replace(
-        config,
+        _with_mcp_variables(config, env, findings),
         cors_origins=tuple(origin.strip().rstrip("/").lower() for origin in origins),
         server=replace(
             config.server,
@@ -52,7 +56,44 @@ def secret_names(config: Config) -> frozenset[str]:
     tokens = [p.settings.token_env for p in providers if isinstance(p, StaticTokenProvider)]
     tokens.append(config.inbox.oidc.client_secret_env if config.inbox.oidc else "")
     tokens += [webhook.secret_env for webhook in config.chat.webhooks.values()]
+    for auth in filter(None, (server.auth for server in config.mcp.servers)):
+        tokens += [auth.token_env, auth.client_secret_env]
+    tokens += _variables(config.platform.agent_identity)
     return frozenset({*_OWN_SECRETS, *tokens, config.security.intent_alignment.api_key_env} - {""})
+
+
+def expand(text: str, env: Mapping[str, str]) -> str:
+    """With `$NAME` and `${NAME}` filled in. A variable that is not set is empty."""
+    return _VARIABLE.sub(lambda match: env.get(match[1] or match[2], ""), text)
+
+
+def _variables(text: str) -> list[str]:
+    return [braced or bare for braced, bare in _VARIABLE.findall(text)]
+
+
+def _with_mcp_variables(config: Config, env: Mapping[str, str], findings: Findings) -> Config:
+    def fill(text: str, path: str) -> str:
+        for name in _variables(text):
+            if not env.get(name):
+                findings.warn(f"{path}: ${name} is not set, so it is left empty")
+        return expand(text, env).strip()
+
+    def filled(block: Block, path: str, *keys: str) -> Block:
+        return replace(block, **{key: fill(getattr(block, key), f"{path}.{key}") for key in keys})
+
+    def filled_server(server: McpServer, path: str) -> McpServer:
+        if auth := server.auth:
+            auth = filled(auth, f"{path}.auth", "client_id", "authorize_url", "token_url", "issuer")
+            scopes = fill(" ".join(auth.scopes), f"{path}.auth.scopes")
+            auth = replace(auth, scopes=tuple(scopes.split()))
+        return replace(filled(server, path, "url", "command"), auth=auth)
+
+    servers = (filled_server(s, f"mcp.servers[{i}]") for i, s in enumerate(config.mcp.servers))
+    return replace(
+        config,
+        mcp=replace(config.mcp, servers=tuple(servers)),
+        platform=filled(config.platform, "platform", "token_endpoint", "authorize_endpoint"),
+    )
 
 
 def _split(text: str) -> tuple[str, ...]:
@@ -60,13 +101,11 @@ def _split(text: str) -> tuple[str, ...]:
 
 
 def _domains(config: Config, env: Mapping[str, str], findings: Findings) -> tuple[str, ...]:
-    def expand(match: re.Match[str]) -> str:
-        name = match[1] or match[2]
+    written = ",".join(config.egress.allowed_domains)
+    for name in _variables(written):
         if not env.get(name):
             findings.warn(f"egress.allowed_domains: ${name} is not set, so it allows no host")
-        return env.get(name, "")
-
-    return _split(_VARIABLE.sub(expand, ",".join(config.egress.allowed_domains)).lower())
+    return _split(expand(written, env).lower())
 
 
 def _rate_limit(

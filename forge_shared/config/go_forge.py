@@ -9,7 +9,7 @@ from forge_shared.config.findings import Findings
 
 _IGNORED_KEYS = frozenset(
     """
-    apis compression credentials entrypoint mcp memory observability package platform
+    apis compression credentials entrypoint memory observability package mcp.token_store_path
     registry scheduler schedules secrets skills workflow_propagation
     audit.capture egress.allowed_tcp security.intent_drift server.rate_limit.cancel_exempt
     model.auth_header_name model.auth_scheme model.aws_region model.disable_store model.version

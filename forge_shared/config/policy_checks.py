@@ -112,14 +112,17 @@ def _check_step_up(config: Config, findings: Findings) -> None:
 
 
 def _check_tool_match(name: str, path: str, config: Config, findings: Findings) -> None:
-    if any(fnmatchcase(tool, name) for tool in config.tool_names):
+    known = (*config.tool_names, *config.mcp.named_tools)
+    # A worker checks the rest of such a name once the server has listed its tools.
+    if any(fnmatchcase(tool, name) for tool in known) or config.mcp.open_ended_for(name):
         return
     if name in go_forge.BUILTIN_TOOLS:
         fix = "Forge lacks this Go Forge built-in tool, so remove the rule or write it in Python"
     elif name == "cli_execute":
         fix = "declare it under tools, with config.allowed_binaries"
     else:
-        fix = suggestion(name, config.tool_names)
+        open_ended = [each.full_name("*") for each in config.mcp.servers if each.is_open_ended]
+        fix = suggestion(name, (*known, *open_ended))
     findings.error(f"{path}: matches no known tool; {fix}")
 
 

@@ -8,6 +8,7 @@ from forge_shared.config.auth import AuthConfig
 from forge_shared.config.chat import Adapter, ChatConfig
 from forge_shared.config.durations import Duration
 from forge_shared.config.inbox import InboxConfig
+from forge_shared.config.mcp import McpConfig, McpServer, PlatformConfig
 from forge_shared.config.section import Count, Positive, Section
 from forge_shared.config.security import SecurityConfig
 
@@ -117,6 +118,8 @@ class Config(Section, frozen=True):
     model: ModelConfig = ModelConfig()
     tools: tuple[ToolConfig, ...] = ()
     builtin_tools: tuple[str, ...] = ()
+    mcp: McpConfig = McpConfig()
+    platform: PlatformConfig = PlatformConfig()
     egress: EgressConfig = EgressConfig()
     auth: AuthConfig = AuthConfig()
     server: ServerConfig = ServerConfig()
@@ -133,7 +136,7 @@ class Config(Section, frozen=True):
 
     @property
     def tool_names(self) -> tuple[str, ...]:
-        """Every tool that a worker with this config offers."""
+        """Every tool that a worker with this config offers, apart from MCP servers'."""
         return tuple(dict.fromkeys([*(tool.name for tool in self.tools), "http_request"]))
 
     @property
@@ -142,4 +145,17 @@ class Config(Section, frozen=True):
 
     def may_offer(self, tool: str) -> bool:
         """Whether a worker with this config may have a tool of this name."""
-        return tool in self.tool_names
+        return tool in self.tool_names or self.mcp.server_of(tool) is not None
+
+    @property
+    def is_standalone(self) -> bool:
+        """Whether Forge itself gets and keeps users' MCP tokens."""
+        return not (self.platform.token_endpoint or self.mcp.token_store)
+
+    @property
+    def sends_own_links(self) -> bool:
+        return self.is_standalone and any(server.is_per_user for server in self.mcp.servers)
+
+    def holds_tokens_for(self, server: McpServer) -> bool:
+        is_oauth = server.auth is not None and server.auth.type == "oauth"
+        return is_oauth or (server.is_per_user and self.is_standalone)

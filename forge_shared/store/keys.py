@@ -42,8 +42,7 @@ PerId = Literal[
     "consent",  # hash, kept for the retention after it is settled: a consent prompt
     "consenters",  # set for a consent prompt: the tasks that wait on it
     "open-consent",  # string for a user and a server, expires: their pending prompt's id
-    "oauth",  # string, encrypted: an OAuth token, client registration or flow in progress
-    "connections",  # hash for a user: the servers that they have connected
+    "oauth",  # string, encrypted, expires: an OAuth token, client, link or flow in progress
     "chat",  # expires: a channel adapter's state, such as a posted message, a cursor or a lease
     "delivery",  # hash for a deferral or a prompt, expires: how telling each target went
     "session",  # expires: a sign-in to the inbox

@@ -6,6 +6,7 @@ from typing import Literal, assert_never
 from msgspec import Struct
 
 from forge_shared.approval_terms import Terms
+from forge_shared.config.schema import ToolConfig
 from forge_shared.config.settings import Settings
 from forge_shared.jsontext import JsonObject, to_json
 from forge_shared.redaction import redact
@@ -15,6 +16,7 @@ from forge_worker.policy.stage import Stage
 from forge_worker.policy.subjects import ToolCall
 from forge_worker.policy.verdicts import Denied, StepUpRequired
 from forge_worker.tools.base import ToolError
+from forge_worker.tools.external import ExternalTool
 from forge_worker.tools.registry import load_tools
 
 
@@ -37,6 +39,8 @@ class Explanation(Struct, kw_only=True):
 async def explain(settings: Settings, call: ToolCall) -> Explanation:
     """Runs the real stages, hooks included, but never the tool. Raises ConfigError."""
     tools = load_tools(settings)
+    # An MCP server is not contacted, so its tool's arguments are taken as they are.
+    tools.setdefault(call.tool, ExternalTool(ToolConfig(call.tool)))
     pipeline = build_pipeline(settings, tools)
     hidden = settings.config.security.defer.redacted_names(call.tool)
     result = Explanation(tool=call.tool, args=redact(call.args, hidden))

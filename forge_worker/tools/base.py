@@ -80,6 +80,10 @@ class Delegated(ABC):
     """A tool that needs a token for each call. It is asked only once policy has cleared one."""
 
     @abstractmethod
+    def check_caller(self, caller: Identity) -> None:
+        """Raises ToolError for a caller who can never have a token. Asks for none."""
+
+    @abstractmethod
     async def on_behalf_of(self, caller: Identity) -> Tool:
         """The tool with the token that this call should use, or ConsentRequired, or ToolError."""
 

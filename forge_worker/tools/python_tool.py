@@ -42,14 +42,14 @@ class PythonTool:
             async with asyncio.timeout(self._timeout.total_seconds()) as limit:
                 result = await call_user_code(self._function, **keywords)
         except ToolError as error:
-            raise ToolError(_storable(str(error), MAX_ERROR_BYTES)) from error
+            raise ToolError(storable(str(error), MAX_ERROR_BYTES)) from error
         except Exception as error:
             if limit.expired():
                 raise ToolError(self._timeout_message()) from None
             logger.exception("tool %r failed in task %r", self.spec.name, context.task_id)
             message = f"{type(error).__name__}: {error}".removesuffix(": ")
-            raise ToolError(_storable(message, MAX_ERROR_BYTES)) from error
-        return _storable(_as_text(result), MAX_RESULT_BYTES)
+            raise ToolError(storable(message, MAX_ERROR_BYTES)) from error
+        return storable(_as_text(result), MAX_RESULT_BYTES)
 
     def _timeout_message(self) -> str:
         fate = (
@@ -72,7 +72,7 @@ def _as_text(result: object) -> str:
         raise ToolError(f"the function finished, but its result is not JSON: {error}") from error
 
 
-def _storable(text: str, max_bytes: int) -> str:
+def storable(text: str, max_bytes: int) -> str:
     """Valid UTF-8 within the limit; a lone surrogate becomes its escape."""
     data = text[: max_bytes + 1].encode(errors="backslashreplace")
     kept = data[:max_bytes].decode(errors="ignore")

@@ -6,7 +6,7 @@ SKILL = "---\nmetadata:\n  forge:\n    {}\n---\nAbout guardrails: none.\n"
 @pytest.mark.parametrize(
     "text",
     [
-        "mcp: {servers: [{name: a}]}",
+        "mcp: {token_store_path: tokens}",
         "schedules: [nightly]",
         "model: {provider: ollama, auth_scheme: bearer}",
         "security: {intent_drift: {enabled: true}}",

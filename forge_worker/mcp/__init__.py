@@ -1,0 +1,1 @@
+"""Tools that live on MCP servers. Imported only when the config names a server."""

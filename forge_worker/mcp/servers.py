@@ -1,0 +1,188 @@
+"""Keeps a worker's tools in step with what its MCP servers list."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from mcp import types
+
+from forge_shared.audit.events import AuditEvent, Auditor
+from forge_shared.config.findings import quoted, suggestion
+from forge_shared.config.mcp import DeclaredTool, McpServer
+from forge_shared.config.schema import Config
+from forge_shared.config.settings import ConfigError, Settings
+from forge_shared.lifecycle import cancel_all
+from forge_shared.store.connection import Connection, StoreUnavailable
+from forge_worker.mcp.credentials import credentials_by_server
+from forge_worker.mcp.tool import McpTool
+from forge_worker.mcp.upstream import Upstream
+from forge_worker.tools.base import Tool, ToolError, ToolSpec
+
+log = logging.getLogger(__name__)
+
+RELIST_S = 60
+FIRST_RETRY_S = 1
+START_PATIENCE_S = 10
+"""How long a worker's start waits for servers that are not `required`."""
+
+
+@dataclass
+class _Listing:
+    upstream: Upstream
+    names: frozenset[str] = frozenset()
+    problem: str = ""
+    attempts: int = 0
+    failures: int = 0
+    """In a row."""
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    tried: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def pause_s(self) -> int:
+        backoff: int = FIRST_RETRY_S * 2 ** min(self.failures - 1, 10)
+        return min(backoff, RELIST_S) if self.failures else RELIST_S
+
+
+class McpServers:
+    """A tool stays in `tools` once it is there, since a call may be halfway through policy."""
+
+    def __init__(
+        self, settings: Settings, connection: Connection, tools: MutableMapping[str, Tool]
+    ) -> None:
+        self._config = settings.config
+        self._tools = tools
+        self._audit: Auditor = lambda _event: None
+        self._on_listed: Callable[[], Awaitable[None]] | None = None
+        self._followers: list[asyncio.Task[None]] = []
+        credentials = credentials_by_server(settings, connection)
+        self._listings = {
+            server.name: _Listing(Upstream(server, settings, credentials.get(server.name)))
+            for server in self._config.mcp.servers
+        }
+        for listing in self._listings.values():
+            if listing.upstream.server.is_per_user:
+                self._adopt(listing, listing.upstream.server.tools.schemas)
+
+    def why_missing(self, tool_name: str) -> str:
+        """Empty unless the name is one for a server's tool, and the server does not offer it."""
+        listing = self._listing_of(tool_name)
+        if listing is None or tool_name in listing.names:
+            return ""
+        name = listing.upstream.server.name
+        if listing.problem:
+            return f'the MCP server "{name}" is unavailable: {listing.problem}'
+        return f'the MCP server "{name}" has no such tool'
+
+    async def reach(self, tool_name: str) -> None:
+        """Ask again at once for a tool that is missing: another worker may have seen it."""
+        listing = self._listing_of(tool_name)
+        if listing and tool_name not in listing.names:
+            await self._list(listing)
+
+    async def start(self, audit: Auditor, on_listed: Callable[[], Awaitable[None]]) -> None:
+        """List each server's tools, now and until `close`. `on_listed` hears of later listings.
+
+        Raises ConfigError if a required server fails the first time.
+        """
+        self._audit = audit
+
+        async def follow(listing: _Listing) -> None:
+            while True:
+                with suppress(StoreUnavailable):
+                    await self._list(listing)
+                await asyncio.sleep(listing.pause_s)
+
+        self._followers = [asyncio.create_task(follow(listing)) for listing in self._live]
+        await self._first_listings()
+        self._on_listed = on_listed
+
+    async def _first_listings(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(START_PATIENCE_S):
+                for listing in self._live:
+                    await listing.tried.wait()
+        for listing in self._live:
+            if (server := listing.upstream.server).required:
+                await listing.tried.wait()
+                if listing.problem:
+                    raise ConfigError(f'the required MCP server "{server.name}": {listing.problem}')
+
+    async def close(self) -> None:
+        await cancel_all(self._followers)
+        await asyncio.gather(*(listing.upstream.close() for listing in self._listings.values()))
+
+    @property
+    def _live(self) -> list[_Listing]:
+        return [each for each in self._listings.values() if not each.upstream.server.is_per_user]
+
+    def _listing_of(self, tool_name: str) -> _Listing | None:
+        server = self._config.mcp.server_of(tool_name)
+        return self._listings[server.name] if server else None
+
+    async def _list(self, listing: _Listing) -> None:
+        server, attempts_seen = listing.upstream.server, listing.attempts
+        async with listing.lock:
+            # Tasks that queued behind one attempt share its answer, rather than each waiting anew.
+            if listing.attempts != attempts_seen:
+                return
+            try:
+                self._adopt(listing, await listing.upstream.list_tools())
+            except ToolError as error:
+                self._note_failure(listing, str(error))
+            else:
+                if listing.failures or not listing.attempts:
+                    count = len(listing.names)
+                    log.info("MCP server %r offers %d tools", server.name, count)
+                    about = {"name": server.name, "transport": server.transport}
+                    self._audit(AuditEvent("mcp_server_started", {**about, "tool_count": count}))
+                listing.problem, listing.failures = "", 0
+            listing.attempts += 1
+            listing.tried.set()
+        if self._on_listed and not listing.problem:
+            await self._on_listed()
+
+    def _note_failure(self, listing: _Listing, problem: str) -> None:
+        name = listing.upstream.server.name
+        listing.failures += 1
+        if problem != listing.problem:
+            log.warning("MCP server %r is unavailable: %r", name, problem)
+            fields = {"attempt": listing.failures, "backoff_ms": listing.pause_s * 1000}
+            self._audit(AuditEvent("mcp_server_degraded", {"name": name, **fields}))
+        listing.problem = problem
+
+    def _adopt(self, listing: _Listing, listed: Iterable[types.Tool | DeclaredTool]) -> None:
+        server = listing.upstream.server
+        wanted = {tool.name: tool for tool in listed if server.wants(tool.name)}
+        usable = {server.full_name(name): t for name, t in wanted.items() if server.can_name(name)}
+        if problem := _idle_rule(self._config, server, usable):
+            listing.names = frozenset()
+            raise ToolError(problem)
+        if usable.keys() != listing.names or not listing.attempts:
+            for name in {*wanted, *server.tools.allow} - {"*"}:
+                if server.full_name(name) not in usable:
+                    why = "models cannot take its name" if name in wanted else "it is not listed"
+                    log.warning("MCP server %r: %r is not offered: %s", server.name, name, why)
+        for full_name, tool in usable.items():
+            schema = {"type": "object", **tool.input_schema}
+            spec = ToolSpec(full_name, tool.description or "", schema)
+            timeout_ms = self._config.mcp.consent_timeout.ms
+            self._tools[full_name] = McpTool(listing.upstream, tool.name, spec, timeout_ms)
+        listing.names = frozenset(usable)
+
+
+def _idle_rule(config: Config, server: McpServer, offered: Iterable[str]) -> str:
+    """With `allow: ["*"]`, a misspelt rule or a renamed tool would leave that tool ungated."""
+    security = config.security
+    known = [*config.tool_names, *config.mcp.named_tools, *offered]
+    for key, block in (("defer", security.defer), ("step_up", security.step_up)):
+        for rule in block.tools if block.enabled else ():
+            is_for_it = config.mcp.open_ended_for(rule) == [server]
+            if is_for_it and not any(fnmatchcase(name, rule) for name in known):
+                return (
+                    f"security.{key}.tools has {quoted(rule)}, which matches none of its tools, "
+                    f"so none is offered; {suggestion(rule, offered)}"
+                )
+    return ""

@@ -1,0 +1,138 @@
+"""One MCP server: listing its tools, and calling one exactly as often as asked."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from mcp import Client, MCPError, types
+from mcp.shared.exceptions import ConnectionClosedError
+
+from forge_shared.config.durations import format_duration
+from forge_shared.config.mcp import McpServer
+from forge_shared.config.settings import Settings
+from forge_shared.jsontext import JsonObject
+from forge_shared.oauth.links import AGENT
+from forge_worker.mcp.credentials import Credentials
+from forge_worker.mcp.transports import HttpTransport, StdioTransport, Transport, Visit
+from forge_worker.tools.base import TokenRefused, ToolError
+
+T = TypeVar("T")
+
+MAX_TOOLS = 1000
+MAX_REASON = 500
+MIN_SECRET_LENGTH = 8
+_HEADER_VALUE = re.compile(r"[ -~]*[!-~]")
+
+
+class UpstreamError(ToolError):
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        """For the audit trail."""
+
+
+class Upstream:
+    def __init__(
+        self, server: McpServer, settings: Settings, credentials: Credentials | None
+    ) -> None:
+        self.server = server
+        self.credentials = credentials
+        kind = StdioTransport if server.transport == "stdio" else HttpTransport
+        self._transport: Transport = kind(server, settings)
+
+    async def token(self, subject: str) -> str | None:
+        """Empty for a server with no auth. None if the subject, a person, has yet to connect."""
+        if self.credentials is None:
+            return ""
+        token = await self.credentials.store.get(subject, self.server)
+        if token is None and subject == AGENT:
+            raise ToolError(f"it is not connected; run `forge mcp login {self.server.name}`")
+        # The HTTP library's own complaint would quote the token.
+        if token and not _HEADER_VALUE.fullmatch(token):
+            raise ToolError("its token holds a character that an HTTP header cannot")
+        return token
+
+    async def list_tools(self) -> list[types.Tool]:
+        try:
+            return await self._use(AGENT, await self.token(AGENT) or "", _all_pages)
+        except TokenRefused:
+            return await self._use(AGENT, await self.token(AGENT) or "", _all_pages)
+
+    async def call(
+        self, subject: str, token: str, tool: str, args: JsonObject
+    ) -> types.CallToolResult:
+        return await self._use(subject, token, lambda c: c.call_tool(tool, args), is_call=True)
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def _use(
+        self,
+        subject: str,
+        token: str,
+        action: Callable[[Client], Awaitable[T]],
+        *,
+        is_call: bool = False,
+    ) -> T:
+        visit, server = Visit(token), self.server
+        clock = asyncio.get_running_loop().time
+        answers: list[T] = []
+        try:
+            async with (
+                asyncio.timeout(server.timeout.total_seconds()) as limit,
+                self._transport.session(visit) as client,
+            ):
+                if is_call:
+                    visit.calling = True
+                    limit.reschedule(clock() + server.call_timeout.total_seconds())
+                answers.append(await action(client))
+                limit.reschedule(clock() + 2)
+        except Exception as error:
+            # A failure to say goodbye does not undo an answer.
+            if not answers:
+                if self.credentials and visit.token_was_refused:
+                    await self.credentials.store.discard(subject, server, token)
+                    raise TokenRefused("the server refused the token (HTTP 401)") from None
+                raise self._failure(_innermost(error), visit, is_call) from None
+        return answers[0]
+
+    def _failure(self, error: BaseException, visit: Visit, is_call: bool) -> UpstreamError:
+        reason = "unavailable"
+        if isinstance(error, TimeoutError):
+            limit = self.server.call_timeout if visit.calling else self.server.timeout
+            cause = f"no answer within {format_duration(limit.ms)}"
+        elif isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError):
+            status = f" (HTTP {visit.refusals[-1]})" if visit.refusals else ""
+            cause, reason = f"{error}{status}", "protocol"
+        else:
+            cause = f"{type(error).__name__}: {error}".removesuffix(": ")
+        cause = without_token(cause, visit.token)[:MAX_REASON].rstrip(".")
+        if visit.calling:
+            cause += "; the call was sent, and may have taken effect"
+        elif is_call:
+            cause += "; the call was not sent"
+        return UpstreamError(cause, reason)
+
+
+def without_token(text: str, token: str) -> str:
+    """Servers do quote the request's headers, above all in errors."""
+    return text.replace(token, "[token]") if len(token) >= MIN_SECRET_LENGTH else text
+
+
+async def _all_pages(client: Client) -> list[types.Tool]:
+    tools: list[types.Tool] = []
+    cursor = None
+    while True:
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        if len(tools) > MAX_TOOLS:
+            raise ValueError(f"it lists more than {MAX_TOOLS} tools")
+        if not (cursor := page.next_cursor):
+            return tools
+
+
+def _innermost(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

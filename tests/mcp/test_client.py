@@ -1,0 +1,165 @@
+"""Servers whose token, if any, is the agent's own."""
+
+import json
+
+import pytest
+
+from forge_cli.local_fleet import MemberFailed
+from forge_shared.store import roster
+from forge_shared.store.connection import Connection
+from tests.support.calls import (
+    approve,
+    audit_trail,
+    call_of,
+    decide,
+    ended,
+    gated,
+    paused,
+    send,
+    status_text,
+)
+from tests.support.fleet import Fleet
+from tests.support.mcp_server import Call, LocalMcpServer
+from tests.support.waiting import wait_until
+
+TOKEN = "the-agents-own-token"
+BEARER = {"type": "bearer", "token_env": "NOTES_TOKEN"}
+
+
+@pytest.fixture(scope="module")
+def notes():
+    with LocalMcpServer({TOKEN: "agent"}) as server:
+        server.tools |= {"dotted.name": server.tools["read"], "x" * 60: server.tools["read"]}
+        yield server
+
+
+@pytest.fixture(scope="module")
+def late():
+    with LocalMcpServer() as server:
+        server.down = True
+        yield server
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory, redis_url, notes, late):
+    servers = [
+        notes.entry("notes", auth=BEARER, required=True, call_timeout="1s"),
+        notes.entry(
+            "few", auth=BEARER | {"type": "static"}, tools={"allow": ["*"], "deny": ["write"]}
+        ),
+        notes.entry("unset", auth={"type": "bearer", "token_env": "UNSET_TOKEN"}),
+        notes.entry("typo", auth=BEARER),
+        late.entry("late", tools={"allow": ["read"]}),
+    ]
+    config = {
+        "mcp": {"servers": servers},
+        "security": gated(notes__write={}, notes__hang={}, typo__wirte={}),
+    }
+    folder = tmp_path_factory.mktemp("client")
+    with Fleet(folder, redis_url, config, env={"NOTES_TOKEN": TOKEN}) as started:
+        yield started.start(apis=1, workers=1)
+
+
+@pytest.fixture
+async def api(fleet, notes):
+    notes.calls.clear()
+    async with fleet.client() as client:
+        yield client
+
+
+async def answer(api, tool, **args):
+    return status_text(await ended(api, await send(api, call_of(tool, **args))))
+
+
+async def offered(fleet):
+    connection = Connection(fleet.redis_url, fleet.config["agent_id"])
+    try:
+        return {tool.name: tool for tool in await roster.offered_tools(connection)}
+    finally:
+        await connection.close()
+
+
+async def test_a_gated_tool_runs_once_and_only_after_approval(api, notes):
+    task_id = await send(api, call_of("notes__write", text="hi"))
+    await paused(api, task_id)
+    assert notes.calls == []
+
+    await approve(api, task_id)
+
+    assert status_text(await ended(api, task_id)) == "write hi as agent"
+    assert notes.calls == [Call("write", {"text": "hi"}, "agent")]
+    (line,) = await wait_until(lambda: audit_trail(api, task_id, "mcp_tool_result"), what="audit")
+    assert line["fields"].items() >= {"server": "notes", "tool": "write", "ok": True}.items()
+
+
+async def test_a_rejected_call_never_reaches_the_server(api, notes):
+    task_id = await send(api, call_of("notes__write", text="no"))
+    await paused(api, task_id)
+    await decide(api, task_id, "reject")
+    assert (await ended(api, task_id))["status"]["state"] == "failed"
+    assert notes.calls == []
+
+
+async def test_nobody_is_asked_about_arguments_that_the_schema_refuses(api):
+    assert "invalid arguments at $.text" in await answer(api, "notes__write", text=5)
+
+
+async def test_the_fleet_lists_the_allowed_tools_that_models_can_name(fleet):
+    tools = await offered(fleet)
+    few = {name for name in tools if name.startswith(("few__", "typo__", "unset__"))}
+    assert few == {"few__read", "few__fail", "few__hang", "few__picture"}
+    assert tools["notes__write"].input_schema["required"] == ["text"]
+
+
+async def test_a_denied_tool_cannot_be_named(api):
+    body = {"task": {"id": "denied", "message": call_of("few__write", text="x")}}
+    assert (await api.post("/tasks/send", json=body)).json()["code"] == "unknown_tool"
+
+
+async def test_a_misspelt_rule_withholds_the_server_instead_of_ungating_it(api, notes):
+    text = await answer(api, "typo__write", text="x")
+    assert 'did you mean "typo__write"?' in text
+    assert notes.calls == []
+
+
+async def test_a_missing_token_is_named(api):
+    assert "UNSET_TOKEN is not set" in await answer(api, "unset__read")
+
+
+async def test_a_server_that_is_down_degrades_only_its_own_tools_until_it_is_back(api, fleet, late):
+    assert 'the MCP server "late" is unavailable' in await answer(api, "late__read")
+    assert await answer(api, "few__read") == "read  as agent"
+
+    late.down = False
+    assert await answer(api, "late__read") == "read  as None"
+    assert "late__read" in await offered(fleet)
+
+    late.down = True
+    assert (await answer(api, "late__read")).endswith("(HTTP 503); the call was not sent")
+
+
+async def test_a_call_that_times_out_is_not_sent_again(api, notes):
+    task_id = await send(api, call_of("notes__hang"))
+    await approve(api, task_id)
+    text = status_text(await ended(api, task_id))
+    assert text.endswith("no answer within 1s; the call was sent, and may have taken effect")
+    assert notes.calls == [Call("hang", {}, "agent")]
+
+
+async def test_an_error_result_fails_the_call_without_quoting_the_token(api):
+    task = await ended(api, await send(api, call_of("notes__fail")))
+    assert task["status"]["state"] == "failed"
+    assert status_text(task).endswith("no luck with Bearer [token]")
+    assert TOKEN not in json.dumps(task)
+
+
+async def test_a_long_result_is_cut_and_an_image_is_named(api):
+    text = await answer(api, "notes__picture")
+    assert text.startswith("[image type/image/png]\néé")
+    assert text.endswith("é\n[truncated]")
+    assert len(text.encode()) < 66_000
+
+
+def test_a_worker_does_not_start_without_a_required_server(fleet):
+    with pytest.raises(MemberFailed, match=r'required MCP server "notes".*HTTP 401'):
+        fleet.add_worker({"NOTES_TOKEN": "wrong"})
