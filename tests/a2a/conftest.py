@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx2
 import pytest
 
-from forge_api import a2a
+from forge_api import a2a, gateway
 from forge_api.app import build_app
 from forge_api.auth.authenticator import Authenticator
 from forge_api.node import Node
@@ -96,8 +96,9 @@ def lone_node(tmp_path, connection, agent_id):
         authenticator = Authenticator(settings, runtime_token=AGENT_TOKEN, no_auth=False)
         node = Node(settings, connection, authenticator)
         node.checked.set()
+        features = [a2a.feature(node), gateway.feature(node)]
         client = httpx2.AsyncClient(
-            transport=httpx2.ASGITransport(build_app(node, [a2a.feature(node)])),
+            transport=httpx2.ASGITransport(build_app(node, features)),
             base_url="http://node.test",
             headers={"Authorization": f"Bearer {AGENT_TOKEN}", "A2A-Version": "1.0"},
         )

@@ -1,0 +1,85 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from mcp.shared.auth import ProtectedResourceMetadata
+
+from forge_shared.store.connection import Connection
+from tests.gateway.clients import AGENT_TOKEN, OLD_HEADERS, rpc
+from tests.support.calls import sse_frames
+
+ON = {"enabled": True, "wait": "1ms"}
+
+
+async def reply(api, method, **params):
+    response = await api.post("/mcp", json=rpc(method, **params), headers=OLD_HEADERS)
+    return [frame["data"] async for frame in sse_frames(response)][-1]
+
+
+async def test_a_401_leads_to_the_issuer(fleet, idp):
+    async with fleet.client(token="") as stranger:
+        refused = await stranger.post("/mcp", json=rpc("tools/list"), headers=OLD_HEADERS)
+        assert refused.status_code == 401
+        url = refused.headers["WWW-Authenticate"].split('resource_metadata="')[1].rstrip('"')
+        document = (await stranger.get(url)).json()
+    ProtectedResourceMetadata.model_validate(document)
+    assert document["resource"] == f"{fleet.apis[0].url}/mcp"
+    assert document["authorization_servers"] == [idp.issuer]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "says"),
+    [
+        ('{"text": NaN}', 400, "-32700"),
+        ('{"text": "\\ud800"}', 400, "-32700"),
+        ('{"text": ' + "[" * 70 + "]" * 70 + "}", 400, "nested more than 64"),
+        (json.dumps({"text": "x" * 2**21}), 413, "too large"),
+        ("[]", 200, "-32602"),
+    ],
+    ids=["nan", "surrogate", "deep", "large", "list"],
+)
+async def test_a_bad_body_is_told_why(fleet, arguments, status, says):
+    body = json.dumps(rpc("tools/call", name="note", arguments=0)).replace(": 0", f": {arguments}")
+    async with fleet.client(token=AGENT_TOKEN) as agent:
+        response = await agent.post("/mcp", content=body, headers=OLD_HEADERS)
+    assert response.status_code == status and says in response.text
+
+
+async def test_there_is_no_stream_to_open_and_no_session_to_end(fleet):
+    async with fleet.client(token=AGENT_TOKEN) as agent:
+        for method in ("GET", "DELETE"):
+            assert (await agent.request(method, "/mcp", headers=OLD_HEADERS)).status_code == 405
+
+
+async def test_it_is_off_until_enabled(lone_node):
+    response = await lone_node()[1].post("/mcp", json=rpc("tools/list"), headers=OLD_HEADERS)
+    assert response.status_code == 404 and "enabled: true" in response.text
+
+
+async def test_with_no_worker_yet_the_list_is_an_error_and_a_call_waits(lone_node):
+    _, api = lone_node(gateway=ON)
+    assert "forge worker" in (await reply(api, "tools/list"))["error"]["message"]
+    assert "Waiting for a free worker" in str(await reply(api, "tools/call", name="note"))
+
+
+async def test_calls_are_rate_limited(lone_node):
+    limit = {"write_rps": 0.001, "write_burst": 1}
+    _, api = lone_node(gateway=ON, server={"rate_limit": limit})
+    first, second = [(await reply(api, "tools/call", name="note"))["result"] for _ in range(2)]
+    assert "error" not in first["_meta"]["forge/call"]
+    assert second["isError"] and second["_meta"]["forge/call"]["error"]["code"] == "rate_limited"
+
+
+async def test_without_redis_a_client_is_told_to_retry(lone_node, tmp_path, agent_id):
+    nowhere = Connection(f"unix://{tmp_path}/absent.sock", agent_id)
+    _, api = lone_node(nowhere, gateway=ON)
+    assert "Redis" in (await reply(api, "tools/list"))["error"]["message"]
+    result = (await reply(api, "tools/call", name="note"))["result"]
+    assert result["isError"] and "call this tool again" in result["content"][0]["text"]
+    await nowhere.close()
+
+
+def test_a_node_without_the_gateway_does_not_load_the_sdk():
+    check = "import sys, forge_api.server; sys.exit('mcp' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
