@@ -64,9 +64,10 @@ class Forge:
                         return approval
                     time.sleep(exchange.pause)
             except BaseException:
-                if withdrawal := exchange.withdrawal():
-                    with suppress(httpx2.RequestError):
-                        http.request(**withdrawal)
+                last = None
+                with suppress(httpx2.RequestError):
+                    while withdrawal := exchange.withdrawal(last):
+                        last = http.request(**withdrawal)
                 raise
 
     async def arequire(
@@ -86,9 +87,10 @@ class Forge:
                         return approval
                     await asyncio.sleep(exchange.pause)
             except BaseException:
-                if withdrawal := exchange.withdrawal():
-                    with suppress(httpx2.RequestError):
-                        await http.request(**withdrawal)
+                last = None
+                with suppress(httpx2.RequestError):
+                    while withdrawal := exchange.withdrawal(last):
+                        last = await http.request(**withdrawal)
                 raise
 
     @overload
@@ -96,7 +98,7 @@ class Forge:
 
     @overload
     def guard(
-        self, *, tool: str = "", local: Collection[str] = (), on_denied: OnDenied | None = None
+        self, /, *, tool: str = "", local: Collection[str] = (), on_denied: OnDenied | None = None
     ) -> Callable[[F], F]: ...
 
     def guard(

@@ -6,7 +6,7 @@ import math
 import secrets
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import httpx2
 
@@ -45,11 +45,12 @@ class Exchange:
         self._may_be_resumed = key is not None
         self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         self._id = ""
-        self._status = ""
+        self._status: Literal["unsent", "asking", "pending", "approved", "denied"] = "unsent"
         self._failing_since: float | None = None
 
     def next_request(self) -> Request:
         if not self._id:
+            self._status = "asking"
             headers = {"Idempotency-Key": self._key, "Content-Type": "application/json"}
             return _request("POST", "/approvals", content=self._body, headers=headers)
         if self._status == "approved":
@@ -59,6 +60,8 @@ class Exchange:
 
     def advance(self, reply: httpx2.Response | httpx2.RequestError) -> Approval | None:
         """Take in the answer to the last request. Only a claim that succeeded gives an Approval."""
+        if not self._id:
+            self._status = "unsent"
         if isinstance(reply, httpx2.RequestError) or reply.status_code in PASSING_FAULTS:
             self._outwait(reply)
             return None
@@ -82,12 +85,22 @@ class Exchange:
                 raise self._fault(reply)
         return None
 
-    def withdrawal(self) -> Request | None:
-        """What to send on giving up, so that nobody is left deciding a call that will not run."""
-        if not self._id or self._status == "denied" or self._may_be_resumed:
+    def withdrawal(self, reply: httpx2.Response | None) -> Request | None:
+        """What to send next on giving up, so that nobody decides a call that will not run.
+
+        `reply` answers the last request that this method gave.
+        """
+        if self._status == "denied" or self._may_be_resumed:
             return None
+        if self._status == "asking":
+            # Cut off before the id arrived. Asking again with the same key gives it.
+            if reply is None:
+                return self.next_request() | {"timeout": WITHDRAWAL_TIMEOUT_S}
+            self._id = str(_json_object(reply).get("id", ""))
+        self._status = "denied"
         body = {"reason": "the caller stopped waiting"}
-        return _request("POST", f"/tasks/{self._id}/cancel", WITHDRAWAL_TIMEOUT_S, json=body)
+        cancel = _request("POST", f"/tasks/{self._id}/cancel", WITHDRAWAL_TIMEOUT_S, json=body)
+        return cancel if self._id else None
 
     def _keep_waiting(self, approval_id: str) -> None:
         if not self._id:

@@ -1,5 +1,6 @@
 """One fleet for the approval API, the Python client, the framework examples and the hook."""
 
+import socket
 from contextlib import AsyncExitStack
 
 import pytest
@@ -71,3 +72,17 @@ async def operator(client):
     yield api
     for deferral in (await api.get("/deferrals")).json()["deferrals"]:
         await api.post(f"/tasks/{deferral['task_id']}/cancel")
+
+
+@pytest.fixture
+def agent_env(fleet):
+    """All that an agent's process is given."""
+    return {"FORGE_URL": fleet.apis[0].url, "FORGE_AGENT_TOKEN": "agent"}
+
+
+@pytest.fixture
+def dead_url():
+    """A port that this test holds, and that refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
