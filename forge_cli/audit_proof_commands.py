@@ -102,6 +102,8 @@ def keygen(
         save_document(pubkey, earlier | {"keys": [*earlier["keys"], *new.keys]})
     else:
         say(f"Public key, for `forge audit verify --pubkey`: {to_json(new)}", err=True)
+    # After `>> .env`, the key would otherwise join a last line that has no newline.
+    say()
     say(f"{KEY_VARIABLE}={key}")
     say(f"{KID_VARIABLE}={kid}")
 

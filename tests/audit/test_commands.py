@@ -10,7 +10,9 @@ from typer.testing import CliRunner
 
 from forge_cli.audit_commands import app
 from forge_shared.audit import reading
+from forge_shared.audit.documents import KEY_VARIABLE
 from forge_shared.audit.events import AuditEvent
+from forge_shared.config.files import read_environment
 
 OK = "OK: 5 events verified (5 chain links, 5 signatures checked)\n"
 DEEP = b'{"a":' * 700 + b"0.5" + b"}" * 700
@@ -185,3 +187,9 @@ async def test_keygen_adds_to_the_keys_that_a_file_has(audit, signed, tmp_path):
         len({key["kid"] for key in json.loads((tmp_path / "keys.json").read_text())["keys"]}) == 2
     )
     assert (await audit("verify", "-", *STRICT, stdin=b"".join(signed))).output == OK
+
+
+async def test_keygen_can_be_appended_to_an_env_file_with_no_last_newline(audit, tmp_path):
+    (tmp_path / ".env").write_text("MODEL_KEY=abc" + (await audit("keygen")).stdout)
+    env = read_environment(tmp_path)
+    assert (env["MODEL_KEY"], KEY_VARIABLE in env) == ("abc", True)
