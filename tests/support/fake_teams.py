@@ -27,9 +27,12 @@ class FakeTeams:
         self.messages = []
         """What the bot sent, as it now reads."""
         self.failures = []
-        """A (status, headers) for each of the next messages sent or updated."""
+        """A (status, headers) for each of the next new messages."""
         self.violations = []
-        self.calls = []
+        self.down = False
+        self.attempts = []
+        """When each new message was tried."""
+        self.key_fetches = 0
         self.keys_may_answer = threading.Event()
         self.keys_may_answer.set()
         self._key = new_key()
@@ -88,32 +91,46 @@ class FakeTeams:
         return [message for message in self.messages if text in text_of(message)]
 
     def answer(self, method, path, bearer, body):
-        self.calls.append((method, path, time.monotonic()))
         match method, [unquote(part) for part in path.strip("/").split("/")]:
             case "GET", ["keys"]:
+                self.key_fetches += 1
                 self.keys_may_answer.wait()
                 return 200, {"keys": [self._key.as_dict(private=False, use="sig")]}, {}
             case "POST", [tenant, "oauth2", "v2.0", "token"]:
                 form = dict(parse_qsl(body.decode()))
-                if (tenant, form["client_id"], form["client_secret"]) != (TENANT, CLIENT_ID, SECRET):
+                if (tenant, form["client_id"], form["client_secret"]) != (
+                    TENANT,
+                    CLIENT_ID,
+                    SECRET,
+                ):
                     return 401, {"error": "invalid_client"}, {}
                 return 200, {"access_token": self._bot_token, "expires_in": 3600}, {}
             case _ if bearer != f"Bearer {self._bot_token}":
                 return _error(401, "Unauthorized")
             case _, ["v3", "conversations", conversation, *rest]:
-                return self._connector(method, conversation.partition(";")[0], rest, body)
+                return self._connector(method, conversation, rest, body)
         return _error(404, "NotFound")
 
     def _connector(self, method, conversation, rest, body):
+        conversation, _, under = conversation.partition(";messageid=")
         if conversation not in self.conversations:
             return _error(403, "BotNotInConversationRoster")
+        if rest[0].startswith("pagedMembers"):
+            return 200, {"members": []}, {}
         if rest[0] == "members":
             user = rest[1].removeprefix("29:")
             if user not in self.members:
                 return _error(404, "MemberNotFoundInConversation")
             ids = {"id": rest[1], "aadObjectId": f"aad-{user}", "tenantId": TENANT}
             return 200, ids | {"name": user, "userRole": "user"} | self.members[user], {}
-        if self.failures:
+        return self._write(method, conversation, under, rest, body)
+
+    def _write(self, method, conversation, under, rest, body):
+        if method == "POST":
+            self.attempts.append(time.monotonic())
+        if self.down:
+            return _error(503, "ServiceUnavailable")
+        if self.failures and method == "POST":
             status, headers = self.failures.pop(0)
             return status, {"error": {"code": "Failed"}}, headers
         activity = json.loads(body)
@@ -124,7 +141,7 @@ class FakeTeams:
         content = {"card": cards[0] if cards else {}, "text": activity.get("text", "")}
         if method == "POST":
             message = {"id": str(next(self._ids)), "conversation": conversation, **content}
-            self.messages.append(message)
+            self.messages.append(message | {"under": under})
             return 201, {"id": message["id"]}, {}
         for message in self.messages:
             if message["id"] == rest[1]:
@@ -143,8 +160,17 @@ def elements(value, *types):
 
 
 def text_of(message):
-    texts = [element["text"] for element in elements(message["card"], "TextRun", "TextBlock")]
-    return "\n".join([message["text"], *texts])
+    blocks = elements(message["card"], "RichTextBlock")
+    lines = ["".join(run["text"] for run in block["inlines"]) for block in blocks]
+    return "\n".join(filter(None, [live_text_of(message), *lines]))
+
+
+def live_text_of(message):
+    """What Teams would read as Markdown, or would replace."""
+    marked_up = [block["text"] for block in elements(message["card"], "TextBlock")]
+    runs = [run["text"] for run in elements(message["card"], "TextRun")]
+    replaced = [text for text in runs if "{{DATE(" in text or "{{TIME(" in text]
+    return "".join([message["text"], *marked_up, *replaced])
 
 
 def actions(message):

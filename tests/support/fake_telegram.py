@@ -30,6 +30,7 @@ class _Html(HTMLParser):
     def __init__(self, source):
         super().__init__()
         self.text, self.live, self.links, self.open = "", "", [], []
+        self.spans = 0
         self.feed(source)
         self.close()
         if self.open:
@@ -39,6 +40,7 @@ class _Html(HTMLParser):
         if tag not in ("b", "i", "code", "pre", "a", "blockquote"):
             raise Refusal(f"Bad Request: can't parse entities: unsupported start tag {tag}")
         self.open.append(tag)
+        self.spans += 1
         self.links += [value for name, value in attrs if name == "href"]
 
     def handle_endtag(self, tag):
@@ -57,12 +59,17 @@ class FakeTelegram:
         self.messages = []
         """What the bot sent, as it now reads."""
         self.answers = {}
-        self.calls = []
+        self.attempts = []
+        """When each message with buttons was tried."""
         self.failures = defaultdict(list)
-        """Refusals to give to a method's next calls."""
+        """Refusals to give to a method's next calls; under "post", to messages with buttons."""
+        self.down = False
+        """Whether to refuse every new message with 503."""
+        self.public = set()
+        """Groups that have a username."""
         self.violations = []
         """Requests that broke one of the platform's limits."""
-        self.conflicts = 0
+        self.polls = 0
         self.webhook = None
         self.unconfirmed = []
         self._ids = itertools.count(1)
@@ -78,6 +85,9 @@ class FakeTelegram:
         return self
 
     def __exit__(self, *_):
+        with self._changed:
+            self._poller = None
+            self._changed.notify_all()
         self._server.shutdown()
         self._server.server_close()
 
@@ -118,11 +128,18 @@ class FakeTelegram:
         if token != TOKEN:
             raise Refusal("Unauthorized", 401)
         with self._changed:
-            self.calls.append((method, time.monotonic()))
-            if self.failures[method]:
-                raise self.failures[method].pop(0)
+            if method == "sendMessage" and "inline_keyboard" in parameters.get("reply_markup", {}):
+                self.attempts.append(time.monotonic())
+                failures = self.failures["post"] or self.failures[method]
+            else:
+                failures = self.failures[method]
+            if failures:
+                raise failures.pop(0)
+            if self.down and method in ("sendMessage", "sendDocument"):
+                raise Refusal("Service Unavailable (503)", 503)
             methods = {
                 "getMe": lambda: BOT,
+                "getChat": lambda chat_id: self._envelope(chat_id, BOT)["chat"],
                 "getUpdates": self._get_updates,
                 "setWebhook": self._set_webhook,
                 "sendMessage": self._send_message,
@@ -137,12 +154,12 @@ class FakeTelegram:
     def _get_updates(self, offset=0, timeout=0, allowed_updates=()):
         if self.webhook:
             raise Refusal("Conflict: can't use getUpdates method while webhook is active", 409)
+        self.polls += 1
         self._poller = me = object()
         self.unconfirmed = [u for u in self.unconfirmed if u["update_id"] >= offset]
         self._changed.notify_all()
         self._changed.wait_for(lambda: self.unconfirmed or self._poller is not me, timeout)
         if self._poller is not me:
-            self.conflicts += 1
             raise Refusal("Conflict: terminated by other getUpdates request", 409)
         return self.unconfirmed[:100]
 
@@ -158,10 +175,9 @@ class FakeTelegram:
         self.messages.append(message)
         return _on_the_wire(message)
 
-    def _send_document(self, chat_id, document, reply_parameters):
+    def _send_document(self, chat_id, document, message_thread_id=None):
         message = self._envelope(int(chat_id), BOT) | {"text": "", "markup": {}, "file": document}
-        message["reply_to"] = json.loads(reply_parameters)["message_id"]
-        self.messages.append(message)
+        self.messages.append(message | {"reply_to": None, "topic": message_thread_id})
         return _on_the_wire(message)
 
     def _edit_message(self, chat_id, message_id, **content):
@@ -185,6 +201,7 @@ class FakeTelegram:
         html = _Html(text)
         self._require(html.text.strip(), "message text is empty")
         self._require(_length(html.text) <= 4096, "message is too long")
+        self._require(html.spans <= 100, "entities past the hundredth would be dropped")
         content = {"text": html.text, "live": html.live, "links": html.links}
         content["markup"] = reply_markup or {}
         for button in buttons(content).values():
@@ -209,6 +226,7 @@ class FakeTelegram:
                 raise Refusal("Forbidden: bot can't initiate conversation with a user", 403)
             raise Refusal("Bad Request: chat not found")
         chat = {"id": chat_id, "type": self.chats[chat_id]}
+        chat |= {"username": "open_house"} if chat_id in self.public else {}
         return {"message_id": next(self._ids), "date": 1, "chat": chat, "from": sender}
 
 
@@ -246,12 +264,17 @@ class _Handler(BaseHTTPRequestHandler):
             pass  # A test killed the node that was polling.
 
     def _parameters(self):
-        body, kind = self.rfile.read(int(self.headers["Content-Length"])), self.headers["Content-Type"]
+        body, kind = (
+            self.rfile.read(int(self.headers["Content-Length"])),
+            self.headers["Content-Type"],
+        )
         if kind == "application/json":
             return json.loads(body)
         form = email.message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + body)
         return {
-            part.get_param("name", header="content-disposition"): part.get_payload(decode=True).decode()
+            part.get_param("name", header="content-disposition"): part.get_payload(
+                decode=True
+            ).decode()
             for part in form.get_payload()
         }
 

@@ -10,6 +10,7 @@ T = TypeVar("T")
 
 DEFAULT_URL = "https://api.telegram.org"
 TIMEOUT_S = 10
+UPDATE_KINDS = ("message", "callback_query")
 
 
 class User(Struct, frozen=True):
@@ -22,6 +23,11 @@ class User(Struct, frozen=True):
 class Chat(Struct, frozen=True):
     id: int
     type: str
+    username: str = ""
+
+    @property
+    def is_private(self) -> bool:
+        return self.type == "private"
 
 
 class Message(Struct, frozen=True):
@@ -35,6 +41,11 @@ class Message(Struct, frozen=True):
     forward_origin: dict[str, Any] | None = None
     message_thread_id: int | None = None
     is_topic_message: bool = False
+
+    @property
+    def topic(self) -> int | None:
+        """Outside a forum, `message_thread_id` only marks a chain of replies."""
+        return self.message_thread_id if self.is_topic_message else None
 
 
 class Click(Struct, frozen=True):
@@ -108,18 +119,24 @@ class BotApi:
         given = {name: value for name, value in parameters.items() if value is not None}
         return await self._post(method, shape, json=given)
 
-    async def updates(self, offset: int | None, wait_s: int) -> list[dict[str, Any]]:
+    async def updates(self, offset: int, wait_s: int) -> list[dict[str, Any]]:
         """Unparsed, so that one odd update cannot hold up those after it."""
-        kinds = ["message", "callback_query"]
-        body = {"offset": offset or 0, "timeout": wait_s, "allowed_updates": kinds}
+        body = {"offset": offset, "timeout": wait_s, "allowed_updates": UPDATE_KINDS}
         shape = list[dict[str, Any]]
         return await self._post("getUpdates", shape, json=body, timeout=wait_s + TIMEOUT_S)
 
-    async def send_file(self, chat_id: int, name: str, text: str, *, reply_to: int) -> Message:
-        reply = {"message_id": reply_to, "allow_sending_without_reply": True}
-        form = {"chat_id": str(chat_id), "reply_parameters": msgspec.json.encode(reply).decode()}
+    async def send(
+        self, chat: int, topic: int | None, content: dict[str, Any], reply_to: int | None
+    ) -> int:
+        """Returns the new message's id, as does `send_file`."""
+        reply = reply_to and {"message_id": reply_to, "allow_sending_without_reply": True}
+        where = {"chat_id": chat, "message_thread_id": topic, "reply_parameters": reply}
+        return (await self.call("sendMessage", Message, **where, **content)).message_id
+
+    async def send_file(self, chat: int, topic: int | None, name: str, text: str) -> int:
+        form = {"chat_id": chat} | ({"message_thread_id": topic} if topic else {})
         files = {"document": (name, text.encode(), "text/plain; charset=utf-8")}
-        return await self._post("sendDocument", Message, data=form, files=files)
+        return (await self._post("sendDocument", Message, data=form, files=files)).message_id
 
     async def close(self) -> None:
         await self._client.aclose()

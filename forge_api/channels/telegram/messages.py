@@ -1,0 +1,112 @@
+"""Cards and plain text as Telegram's HTML, within its 4,096 characters."""
+
+import re
+from dataclasses import dataclass
+from html import escape
+from urllib.parse import urlsplit
+
+from forge_api.presenter import Card, ConsentCard, cut, utf16_size
+from forge_shared.jsontext import JsonObject
+
+APPROVE, REJECT, REJECT_WITH_REASON, CANCEL_CONSENT = "approve", "reject", "reason", "cancel"
+
+# Each part has a fixed share, so that an update never cuts what the first post showed whole.
+CONTEXT_AND_BODY = 2500
+CONTEXT = 600
+VOTES = 350
+STATUS = 200
+NAME = 135
+
+_LINKABLE = re.compile(r"(?:^|\W)[@/#$]\w|\w@\w|://|\w\.[^\W\d]|\d\.\d+\.\d")
+# Telegram keeps about a hundred marked spans in a message, and a card has up to seven such texts.
+MAX_SPANS = 10
+
+
+@dataclass(frozen=True)
+class Content:
+    html: str
+    markup: JsonObject | None = None
+
+    @property
+    def parameters(self) -> JsonObject:
+        # A preview would fetch a signed link, or an address chosen by a model.
+        return {
+            "text": self.html,
+            "parse_mode": "HTML",
+            "link_preview_options": {"is_disabled": True},
+            "reply_markup": self.markup,
+        }
+
+
+def inert(text: str) -> str:
+    """Telegram turns addresses, @names and /commands into links anywhere but in code."""
+    words = re.split(r"(\s+)", text)
+    live = {index for index, word in enumerate(words) if _LINKABLE.search(word)}
+    if len(live) > MAX_SPANS:
+        return _tag("pre", text)
+    return "".join(
+        _tag("code", word) if index in live else escape(word, quote=False)
+        for index, word in enumerate(words)
+    )
+
+
+def is_cut(card: Card) -> bool:
+    return _context_and_body(card) != (card.context, card.body)
+
+
+def deferral_content(card: Card) -> Content:
+    heading, _, subject = card.title.partition(": ")
+    context, body = _context_and_body(card)
+    lines = [
+        _tag("b", card.warning),
+        f"{_tag('b', heading + ':')} {inert(cut(subject, NAME))}",
+        inert(cut(card.status_line, STATUS)),
+        context and f"\n<b>Why</b>\n{inert(context)}",
+        f"\n{_tag('b', card.body_label)}\n{_tag('pre', body)}",
+        _tag("b", "This was cut. The file above has all of it.") if is_cut(card) else "",
+        *(f"{_tag('b', label + ':')} {inert(cut(value, NAME))}" for label, value in card.facts),
+        inert(cut("\n".join(card.votes), VOTES)),
+        card.expiry,
+        # In the text, since Telegram refuses a whole message for a button's unusual address.
+        card.link and f'<a href="{escape(card.link)}">Open in Forge</a>',
+    ]
+    rows = [
+        [_button("Approve", APPROVE, card.id), _button("Reject", REJECT, card.id)],
+        [_button("Reject with a reason", REJECT_WITH_REASON, card.id)],
+    ]
+    markup = {"inline_keyboard": rows} if card.is_open else None
+    return Content("\n".join(filter(None, lines)), markup)
+
+
+def consent_content(card: ConsentCard) -> Content:
+    lines = [inert(card.title), inert(card.text), card.expiry]
+    rows = [[_button("Cancel", CANCEL_CONSENT, card.prompt.id)]]
+    # Telegram refuses a button to a host with no dot, such as localhost.
+    if "." in (urlsplit(card.url).hostname or ""):
+        rows.insert(0, [{"text": card.button, "url": card.url}])
+    else:
+        lines.append(_tag("code", card.url))
+    markup = {"inline_keyboard": rows} if card.is_open else None
+    return Content("\n".join(filter(None, lines)), markup)
+
+
+def reason_prompt(user_id: int, name: str, subject: str) -> Content:
+    # `selective` opens the reply box only for the person mentioned.
+    mention = f'<a href="tg://user?id={user_id}">{escape(name)}</a>'
+    return Content(
+        f"{mention}, why reject {inert(subject)}? Reply to this message. It waits until you do.",
+        {"force_reply": True, "selective": True, "input_field_placeholder": "Your reason"},
+    )
+
+
+def _context_and_body(card: Card) -> tuple[str, str]:
+    context = cut(card.context, max(CONTEXT, CONTEXT_AND_BODY - utf16_size(card.body)))
+    return context, cut(card.body, CONTEXT_AND_BODY - utf16_size(context))
+
+
+def _tag(name: str, text: str) -> str:
+    return text and f"<{name}>{escape(text, quote=False)}</{name}>"
+
+
+def _button(label: str, verb: str, id_: str) -> JsonObject:
+    return {"text": label, "callback_data": f"{verb}:{id_}"}
