@@ -6,6 +6,7 @@ from forge_shared.config.settings import Settings
 from forge_worker.policy.defer_rules import defer_stages
 from forge_worker.policy.patterns import pattern_stages
 from forge_worker.policy.pipeline import Pipeline
+from forge_worker.policy.redact_check import check_redacted_names
 from forge_worker.policy.step_up import step_up_stages
 from forge_worker.policy.user_hooks import hook_stages
 from forge_worker.tools.base import Tool
@@ -14,6 +15,7 @@ from forge_worker.tools.base import Tool
 def build_pipeline(settings: Settings, tools: Mapping[str, Tool]) -> Pipeline:
     """Raises ConfigError. Imports the hooks, but opens no connection."""
     security = settings.config.security
+    check_redacted_names(security.defer, tools)
     stages = [
         *step_up_stages(security.step_up),
         *hook_stages(settings),

@@ -1,5 +1,6 @@
 import pytest
 
+from forge_shared.config.settings import ConfigError
 from forge_shared.redaction import REDACTED, StrayPlaceholder, unredact
 
 NAMES = ["card", "pin"]
@@ -34,3 +35,9 @@ def test_a_list_with_its_values_written_out_may_change_freely():
 def test_a_placeholder_that_moved_is_refused(edited):
     with pytest.raises(StrayPlaceholder):
         unredact(edited, ORIGINAL, NAMES)
+
+
+async def test_a_name_that_the_tool_cannot_have_stops_start_up(policy_for):
+    policy_for(rules={"refund": {"redact": ["Card"]}, "*": {"redact": ["password"]}})
+    with pytest.raises(ConfigError, match='no argument "crad"; did you mean "card"'):
+        policy_for(rules={"refund": {"redact": ["crad"]}})
