@@ -64,7 +64,7 @@ class Access:
     def decider(self, email: str = "") -> Decider:
         if self.viewer is None:
             return Decider(identity=LINK_HOLDER, name="a link holder", via="link", trusted=True)
-        own = decider_for(self.node, self.viewer, "inbox", email)
+        own = decider_for(self.node, self.viewer, "inbox", email, name=email or "the operator")
         if self.key and not own.trusted:
             return Decider(identity=own.identity, name=own.name, via="link", trusted=True)
         return own

@@ -10,7 +10,7 @@ from forge_api import tasks
 from forge_api.inbox import live
 from forge_api.inbox.guard import page
 from forge_api.inbox.pages import render
-from forge_api.inbox.wording import person, preview
+from forge_api.inbox.wording import person
 from forge_api.node import node_of
 from forge_api.presenter import cut, short, status_line, subject_of
 from forge_api.requests import path_id
@@ -41,8 +41,7 @@ class Moment:
     """The deferral status whose colour it takes."""
     heading: str
     text: str = ""
-    code: str = ""
-    call_id: str = ""
+    call: Deferral | None = None
 
 
 async def show_task(request: Request, viewer: Identity) -> Response:
@@ -82,7 +81,7 @@ def _moments(updates: Sequence[Update], calls: Mapping[str, Deferral]) -> Iterat
 
 def _moments_of_call(call: Deferral) -> Iterator[Moment]:
     heading = f"Held {subject_of(call.held)} for a decision"
-    yield Moment(call.created_at, "pending", heading, code=preview(call), call_id=call.id)
+    yield Moment(call.created_at, "pending", heading, call=call)
     for vote in call.votes:
         tone, verb = VOTES[vote.ballot.decision]
         yield Moment(vote.at, tone, f"{verb} by {person(vote.ballot.approver)}", vote.ballot.note)

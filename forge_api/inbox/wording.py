@@ -14,6 +14,7 @@ from forge_shared.redaction import REDACTED
 from forge_shared.visible_text import visible_text
 
 PREVIEW_LENGTH = 160
+MAX_PARSED_FOR_PREVIEW = 2000
 ONE_LINE_LENGTH = 72
 MAX_ARGUMENT_ROWS = 100
 MAX_MARKS = 1000
@@ -48,14 +49,12 @@ def marked(text: str) -> Markup:
     return Markup(visible_text(html, multiline=True))
 
 
-def preview(deferral: Deferral) -> str:
-    """The start of a call's arguments, for a list. Held text is only for its own page."""
-    if deferral.held.kind != "tool_call" or deferral.shown_args == "{}":
-        return ""
-    args = deferral.shown_args
-    if len(args) <= PREVIEW_LENGTH:
-        return msgspec.json.format(args, indent=0)[1:-1]
-    return args[1:PREVIEW_LENGTH] + "…"
+def preview(deferral: Deferral) -> list[Argument]:
+    """The start of a call's arguments, for one line. Held text is only for its own page."""
+    args = deferral.shown_args if deferral.held.kind == "tool_call" else "{}"
+    if len(args) > MAX_PARSED_FOR_PREVIEW:
+        return [Argument("", args[:PREVIEW_LENGTH] + "…", "json")]
+    return arguments(args)
 
 
 def reason(deferral: Deferral) -> str:

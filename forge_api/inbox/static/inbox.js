@@ -74,6 +74,7 @@ async function refresh() {
   loadAgain = loading;
   if (loading) return;
   loading = true;
+  const began = performance.now();
   try {
     const response = await fetch(location.href);
     // Signed out, or the call is gone.
@@ -83,9 +84,10 @@ async function refresh() {
     note.textContent = "";
   } catch {
     note.textContent = "Reconnecting. This page may be out of date.";
-  } finally {
-    loading = false;
   }
+  // A node that is slow to answer is asked less often.
+  await new Promise((resolve) => setTimeout(resolve, 2 * (performance.now() - began)));
+  loading = false;
   if (loadAgain) refresh();
 }
 
