@@ -7,6 +7,7 @@ from tests.a2a.conftest import HOOKS, lone_node, static_token  # noqa: F401
 from tests.gateway.clients import AGENT_TOKEN, OTHER_TOKEN, PATIENT
 from tests.support.calls import TOOLS_FILE, gated, tool
 from tests.support.fleet import Fleet
+from tests.support.mcp_server import LocalMcpServer
 from tests.support.oidc_provider import LocalOidcProvider
 
 
@@ -17,19 +18,29 @@ def idp():
 
 
 @pytest.fixture(scope="package")
-def fleet(tmp_path_factory, redis_url, idp):
+def upstream():
+    with LocalMcpServer(tokens={"fleet-token": "fleet"}) as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def fleet(tmp_path_factory, redis_url, idp, upstream):
     """One node that waits as long as usual, and one that hardly waits."""
     providers = [static_token("agent", AGENT_TOKEN), static_token("other", OTHER_TOKEN)]
     config = {
         "direct_calls": False,
         "tools": [tool("refund"), tool("note"), tool("linger"), {"name": "Bash", "external": True}],
-        "security": gated(refund={"editable": True, "redact": ["card"]})
+        "security": gated(refund={"editable": True, "redact": ["card"]}, notes__write={})
         | {"hooks": ["hooks:hold"]},
         "auth": {"providers": [*providers, {"type": "oidc", "settings": idp.settings()}]},
         "gateway": {"enabled": True},
+        "mcp": {
+            "servers": [upstream.entry("notes", auth={"type": "bearer", "token_env": "NOTES"})]
+        },
+        "egress": {"mode": "allowlist", "allowed_domains": ["127.0.0.1"]},
     }
-    files = TOOLS_FILE | {"hooks.py": HOOKS}
-    with Fleet(tmp_path_factory.mktemp("gateway"), redis_url, config, files) as started:
+    files, env = TOOLS_FILE | {"hooks.py": HOOKS}, {"NOTES": "fleet-token"}
+    with Fleet(tmp_path_factory.mktemp("gateway"), redis_url, config, files, env) as started:
         started.start(apis=1, workers=1)
         hasty = started.config | {"gateway": {"enabled": True, "wait": "100ms"}}
         (started.folder / "forge.yaml").write_text(json.dumps(hasty))

@@ -23,7 +23,8 @@ async def test_it_lists_what_workers_run_and_runs_a_repeated_call_again(fleet, e
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
         results = [await client.call_tool("note", {"text": era}) for _ in range(2)]
         assert (client.protocol_version >= "2026") == (era == "auto")
-    assert {"refund", "note"} <= set(tools) and "Bash" not in tools
+    assert {"refund", "note"} <= set(tools)
+    assert "Bash" not in tools
     assert tools["refund"].description == "Send money back."
     assert tools["refund"].input_schema["required"] == ["amount"]
     for result in results:
@@ -48,7 +49,8 @@ async def test_a_waiting_client_hears_progress_and_then_the_result(fleet, operat
 async def test_an_approval_waits_for_a_client_and_serves_one_run(fleet, operator, refund):
     waiting = await ask(fleet, "refund", refund)
     task_id = about(waiting)["task_id"]
-    assert waiting.is_error and "Waiting for approval. The call has not run" in texts(waiting)[0]
+    assert waiting.is_error
+    assert "Waiting for approval. The call has not run" in texts(waiting)[0]
     assert about(await ask(fleet, "refund", dict(reversed(refund.items())))) == about(waiting)
 
     await approve(operator, task_id)
@@ -85,13 +87,15 @@ async def test_clients_that_wait_together_share_one_run(fleet, operator, refund)
 async def test_a_result_that_nobody_received_goes_to_the_next_retry(fleet, operator):
     running = await ask(fleet, "linger", {}, state="working")
     task_id = about(running)["task_id"]
-    assert running.is_error and "Not finished yet" in texts(running)[0]
+    assert running.is_error
+    assert "Not finished yet" in texts(running)[0]
     release(fleet.folder, task_id)
     await ended(operator, task_id)
 
     async with connect(fleet) as client:
         output, remark = texts(await client.call_tool("linger", {}))
-    assert output == "done lingering" and "Nothing ran just now" in remark
+    assert output == "done lingering"
+    assert "Nothing ran just now" in remark
     assert len(effects(fleet.folder, task_id)) == 1
 
 
@@ -100,7 +104,8 @@ async def test_a_rejection_is_told_once_with_its_reason(fleet, operator, refund)
     await decide(operator, task_id, "reject", note="too much")
     async with connect(fleet) as client:
         result = await client.call_tool("refund", refund)
-    assert result.is_error and "too much" in texts(result)[0]
+    assert result.is_error
+    assert "too much" in texts(result)[0]
     assert about(result)["error"]["code"] == "rejected"
     assert about(await ask(fleet, "refund", refund))["task_id"] != task_id
 
@@ -111,12 +116,14 @@ async def test_the_client_is_told_of_an_edit(fleet, operator, refund):
     async with connect(fleet) as client:
         output, remark = texts(await client.call_tool("refund", refund))
     assert output == "refunded 100 EUR"
-    assert '"amount":100' in remark and refund["card"] not in remark
+    assert '"amount":100' in remark
+    assert refund["card"] not in remark
 
 
 async def test_held_output_stays_hidden_until_it_is_released(fleet, operator):
     held = await ask(fleet, "note", {"text": "salary"})
-    assert "output is held" in texts(held)[0] and "salary" not in held.model_dump_json()
+    assert "output is held" in texts(held)[0]
+    assert "salary" not in held.model_dump_json()
     await approve(operator, about(held)["task_id"])
     async with connect(fleet) as client:
         assert texts(await client.call_tool("note", {"text": "salary"}))[0] == "noted salary"
@@ -160,7 +167,8 @@ async def test_a_tool_that_no_worker_runs_is_a_protocol_error(fleet, name, says)
 async def test_bad_arguments_are_the_models_to_fix(fleet):
     async with connect(fleet) as client:
         result = await client.call_tool("refund", {"amount": "lots"})
-    assert result.is_error and "amount" in texts(result)[0]
+    assert result.is_error
+    assert "amount" in texts(result)[0]
     assert "deferral_id" not in about(result)
 
 

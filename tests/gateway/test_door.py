@@ -43,7 +43,8 @@ async def test_a_bad_body_is_told_why(fleet, arguments, status, says):
     body = json.dumps(rpc("tools/call", name="note", arguments=0)).replace(": 0", f": {arguments}")
     async with fleet.client(token=AGENT_TOKEN) as agent:
         response = await agent.post("/mcp", content=body, headers=OLD_HEADERS)
-    assert response.status_code == status and says in response.text
+    assert response.status_code == status
+    assert says in response.text
 
 
 async def test_there_is_no_stream_to_open_and_no_session_to_end(fleet):
@@ -54,7 +55,8 @@ async def test_there_is_no_stream_to_open_and_no_session_to_end(fleet):
 
 async def test_it_is_off_until_enabled(lone_node):
     response = await lone_node()[1].post("/mcp", json=rpc("tools/list"), headers=OLD_HEADERS)
-    assert response.status_code == 404 and "enabled: true" in response.text
+    assert response.status_code == 404
+    assert "enabled: true" in response.text
 
 
 async def test_with_no_worker_yet_the_list_is_an_error_and_a_call_waits(lone_node):
@@ -68,7 +70,8 @@ async def test_calls_are_rate_limited(lone_node):
     _, api = lone_node(gateway=ON, server={"rate_limit": limit})
     first, second = [(await reply(api, "tools/call", name="note"))["result"] for _ in range(2)]
     assert "error" not in first["_meta"]["forge/call"]
-    assert second["isError"] and second["_meta"]["forge/call"]["error"]["code"] == "rate_limited"
+    assert second["isError"]
+    assert second["_meta"]["forge/call"]["error"]["code"] == "rate_limited"
 
 
 async def test_without_redis_a_client_is_told_to_retry(lone_node, tmp_path, agent_id):
@@ -76,7 +79,8 @@ async def test_without_redis_a_client_is_told_to_retry(lone_node, tmp_path, agen
     _, api = lone_node(nowhere, gateway=ON)
     assert "Redis" in (await reply(api, "tools/list"))["error"]["message"]
     result = (await reply(api, "tools/call", name="note"))["result"]
-    assert result["isError"] and "call this tool again" in result["content"][0]["text"]
+    assert result["isError"]
+    assert "call this tool again" in result["content"][0]["text"]
     await nowhere.close()
 
 

@@ -93,7 +93,8 @@ async def test_a_stopping_node_sends_its_clients_on(fleet, operator, refund, era
 
     async with connect(fleet, -1, mode=era) as client:
         result = await client.call_tool("refund", refund, progress_callback=on_progress)
-    assert "call this tool again" in texts(result)[0] and about(result)["task_id"] == task_id
+    assert "call this tool again" in texts(result)[0]
+    assert about(result)["task_id"] == task_id
     assert await asyncio.to_thread(node.wait) == 0
 
 
