@@ -150,6 +150,8 @@ def _check_ending(story: Story) -> Iterator[tuple[str, str]]:
         yield "ending changed", f"it is {state}, and the audit trail says {ends}"
     if len(story.events("session_start")) != 1:
         yield "audit gap or duplicate", "the task did not start exactly once"
+    elif state in ENDED and not story.trail[-1]["event"].startswith("invocation_"):
+        yield "audit gap or duplicate", "the task's last event is missing"
     for reply in story.replies["end"] + story.replies["cancel"]:
         if reply["state"] != state:
             yield "ending changed", f"a caller was told {reply['state']}, and it is {state}"

@@ -1,6 +1,7 @@
 """From a Redis URL to a pool of connections, and to how safe a write must be before it counts."""
 
 import re
+import ssl
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -19,13 +20,15 @@ BARRIER_TIMEOUT_MS = 1000
 SENTINEL_TIMEOUT_S = 0.5
 SENTINEL_PORT = 26379
 
-_OWN_OPTIONS = ("wait_replicas", "wait_fsync", "sentinel_username", "sentinel_password")
+_WAIT_OPTIONS = ("wait_replicas", "wait_fsync")
+_SENTINEL_OPTIONS = ("sentinel_username", "sentinel_password")
+_TLS_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_check_hostname")
 # Those of redis-py that cannot change how Forge's commands and retries behave.
 _CLIENT_OPTIONS = ("db", "username", "password", "client_name")
 # redis-py reads past what it does not understand, so `/0&wait_replicas=1` would mean database 0.
 _SHAPE = re.compile(
-    r"rediss?://[^/#]*[^/#@](/[0-9]*)?"
-    r"|rediss?\+sentinel://[^/#]+/[^/#&=]+(/[0-9]*)?"
+    r"rediss?://([^/#]*@)?[^/#@&=,\s]+(/[0-9]*)?"
+    r"|rediss?\+sentinel://([^/#]*@)?[^/#@&=\s]+/[^/#&=]+(/[0-9]*)?"
     r"|unix://([^/#]*@)?/[^#&]+"
 )
 
@@ -60,10 +63,11 @@ def open_address(url: str) -> Address:
         options = dict(pairs)
         if not _SHAPE.fullmatch(base) or len(options) < len(pairs):
             raise ValueError
-        own = {name: options.pop(name) for name in _OWN_OPTIONS if name in options}
-        _refuse_unknown(options, tls=base.startswith("rediss"))
-        client_url = f"{base}?{urlencode(options)}"
         is_sentinel = scheme.lower().endswith("+sentinel")
+        _refuse_unknown(options, tls=base.startswith("rediss"), sentinel=is_sentinel)
+        _check_tls_files(options)
+        own = {n: options.pop(n) for n in _WAIT_OPTIONS + _SENTINEL_OPTIONS if n in options}
+        client_url = f"{base}?{urlencode(options)}"
         pool = _sentinel_pool(client_url, own) if is_sentinel else _plain_pool(client_url)
         return Address(pool, _barriers(own))
     except ValueError:
@@ -76,14 +80,27 @@ def open_address(url: str) -> Address:
         ) from None
 
 
-def _refuse_unknown(options: dict[str, str], *, tls: bool) -> None:
+def _refuse_unknown(options: dict[str, str], *, tls: bool, sentinel: bool) -> None:
     """A misspelt `wait_replicas` must not quietly leave writes unprotected."""
-    ssl_options = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_check_hostname")
-    known = _CLIENT_OPTIONS + (ssl_options if tls else ())
+    known = _WAIT_OPTIONS + _CLIENT_OPTIONS + _TLS_OPTIONS * tls + _SENTINEL_OPTIONS * sentinel
     if options.keys() - set(known):
+        raise ConfigError(f"the Redis URL has an unknown option; it may have {', '.join(known)}")
+
+
+def _check_tls_files(options: dict[str, str]) -> None:
+    """redis-py reads them as it connects, where a wrong file would look like an outage."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        if authority := options.get("ssl_ca_certs"):
+            context.load_verify_locations(authority)
+        if options.keys() & {"ssl_certfile", "ssl_keyfile"}:
+            certificate, key = options.get("ssl_certfile", ""), options.get("ssl_keyfile")
+            context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
         raise ConfigError(
-            f"the Redis URL has an unknown option; it may have {', '.join(_OWN_OPTIONS + known)}"
-        )
+            f"a TLS file in the Redis URL cannot be used ({error.strerror}); ssl_ca_certs, "
+            "ssl_certfile and ssl_keyfile name PEM files, and the key must not be encrypted"
+        ) from None
 
 
 def _settings(url: str) -> dict[str, Any]:
