@@ -111,7 +111,7 @@ paths:
   /approvals:
     post:
       summary: Ask whether the caller may run an external tool
-      parameters: [*key]
+      parameters: [*key, {name: Prefer, in: header, schema: {enum: [respond-async]}}]
       requestBody:
         required: true
         content:
@@ -170,6 +170,39 @@ paths:
     get: {summary: The agent card, deprecated: true, security: [], responses: *json}
   /info:
     get: {summary: "The agent's id, version, model and tools", responses: *json}
+  /mcp/consent:
+    post:
+      summary: Tell the calls that wait for a user's consent to look for the token, or to give up
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [subject, server]
+              properties: {subject: *text, server: *text, granted: {type: boolean, default: true}}
+      responses: *json
+  /mcp/login:
+    post:
+      summary: A link that connects the agent's own account on an MCP server; for operators
+      requestBody:
+        content: {application/json: {schema: {required: [server], properties: {server: *text}}}}
+      responses: *json
+  /mcp/oauth/start:
+    get:
+      summary: A consent link, for a browser
+      security: []
+      parameters: [&state {name: state, in: query, required: true, schema: *text}]
+      responses:
+        "302": {description: To the OAuth provider}
+        default: &page {description: A page that says what happened, content: {text/html: {}}}
+  /mcp/oauth/callback:
+    get: &callback
+      summary: Where the OAuth provider sends the browser back
+      security: []
+      parameters: [*state, {name: code, in: query, schema: *text}]
+      responses: {"200": *page, default: *page}
+  /mcp/oauth/callback/{issuer}:
+    parameters: [{name: issuer, in: path, required: true, schema: *text}]
+    get: *callback
   /healthz:
     get: {summary: Liveness, security: [], responses: *json}
   /health:

@@ -11,6 +11,7 @@ from forge_cli import (
     demo_command,
     doctor_command,
     hook_commands,
+    mcp_commands,
     policy_commands,
     server_commands,
     task_commands,
@@ -45,6 +46,7 @@ for command in (
     decision_commands.reject,
 ):
     app.command()(command)
+app.add_typer(mcp_commands.app, name="mcp")
 app.add_typer(policy_commands.app, name="policy")
 app.add_typer(audit_commands.app, name="audit")
 app.add_typer(hook_commands.app, name="hook")

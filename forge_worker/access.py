@@ -2,8 +2,10 @@
 
 import logging
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import NoReturn
 
 from forge_shared.audit.events import AuditEvent
@@ -44,16 +46,17 @@ class Access:
             raise ToolError("it was reconfigured while the call waited; call it again")
         if side.status != "pending":
             raise tool.not_granted()
-        try:
+        # A fault while looking is no answer either; the deadline bounds the wait.
+        with suppress(ConsentRequired, ToolError):
             await tool.on_behalf_of(self.inbound.caller)
-        except (ConsentRequired, ToolError):
-            # A fault while looking is no answer either; the deadline bounds the wait.
-            await self.lease.release()
-            raise Parked from None
-        if prompt := await self._consents.read(side.consent_id):
-            await self._consents.resolve(
-                prompt.subject, prompt.server, "granted", held_task_id=self.lease.task_id
-            )
+            consents = ConsentStore(self.lease.transitions)
+            if prompt := await consents.read(side.consent_id):
+                await consents.resolve(
+                    prompt.subject, prompt.server, "granted", consent_id=prompt.id
+                )
+        # Even with a token: the wait may have ended otherwise meanwhile, and the next claim knows.
+        await self.lease.release()
+        raise Parked
 
     async def obtain(self, tool: Tool, call: ToolCall, *, runs_elsewhere: bool) -> Tool:
         """The tool, ready to run this call now. Raises Parked if the call has to wait."""
@@ -69,12 +72,9 @@ class Access:
             await self._await_claim(call)
         return tool
 
-    @property
-    def _consents(self) -> ConsentStore:
-        return ConsentStore(self.lease.transitions)
-
     async def _await_consent(self, need: ConsentRequired) -> NoReturn:
-        shared = await self._consents.pending(need.subject, need.server)
+        if self.lease.side_wait and self.lease.side_wait.kind == "consent":
+            raise ToolError(f"{need.server} was connected, but that connection no longer works")
         deadline = datetime.now(UTC) + timedelta(milliseconds=need.timeout_ms)
         fields = {
             "server": need.server,
@@ -83,17 +83,22 @@ class Access:
             "timeout_ms": need.timeout_ms,
         }
         text = f"Authorization required: connect {need.server} to continue (as {need.subject})"
-        await self.lease.pause_aside(
+        pause = partial(
+            self.lease.pause_aside,
             "consent",
             UpdateDetail(agent_says(text)),
             need.timeout_ms,
             pair=pair_id(need.subject, need.server),
             subject=need.subject,
             server=need.server,
-            consent_id=f"c_{secrets.token_hex(10)}",
-            url=shared.url if shared else await _link(need),
-            event=to_json(AuditEvent("mcp_auth_required", fields)),
         )
+        # A link is made only if there is no open prompt to join.
+        if not await pause():
+            await pause(
+                consent_id=f"c_{secrets.token_hex(10)}",
+                url=await _link(need),
+                event=to_json(AuditEvent("mcp_auth_required", fields)),
+            )
         raise Parked
 
     async def _await_claim(self, call: ToolCall) -> NoReturn:

@@ -1,6 +1,7 @@
 """One server's OAuth client. The MCP SDK does discovery, registration, PKCE and refresh."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import httpx2
@@ -11,6 +12,7 @@ from forge_shared.config.settings import ConfigError, Settings
 from forge_shared.egress.policy import EgressBlocked, EgressPolicy
 from forge_shared.egress.transport import GuardedTransport
 from forge_shared.oauth.links import CALLBACK_PATH
+from forge_shared.store.connection import StoreUnavailable
 from forge_shared.store.vault import Vault
 
 CONNECTION_LIFETIME_S = 90 * 24 * 3600
@@ -35,20 +37,20 @@ class OAuthClient:
             http_client_factory=partial(http_client, server, EgressPolicy(settings.config.egress)),
         )
 
-    def of(self, subject: str) -> oauth.UserAuth:
+    def _of(self, subject: str) -> oauth.UserAuth:
         # The name keeps two entries for one URL apart; the URL keeps a token from a new address.
         return self._app.auth(self._server.url, user_id=subject, account=self._server.name)
 
     async def token(self, subject: str) -> str | None:
         """Refreshed if need be, by one process at a time. None if the subject has to connect."""
         try:
-            return await self.of(subject).get_access_token()
+            return await self._of(subject).get_access_token()
         except oauth.AuthorizationRequiredError:
             return None
 
     async def discard(self, subject: str, token: str) -> None:
         """Replace a token that the server refused, or else forget it. A newer one is left alone."""
-        auth = self.of(subject)
+        auth = self._of(subject)
         try:
             await auth.get_access_token(rejected_token=token)
         except oauth.AuthorizationRequiredError:
@@ -61,13 +63,22 @@ class OAuthClient:
             if tokens and tokens.access_token == token:
                 await self._store.compare_and_set(key, stored, None, None)
 
+    async def status(self, subject: str) -> oauth.AuthStatus:
+        with _store_faults():
+            return await self._of(subject).status()
+
+    async def disconnect(self, subject: str) -> bool:
+        """Forget the tokens. True if the provider has revoked them too."""
+        with _store_faults():
+            return await self._of(subject).delete_tokens()
+
     async def start(
         self, subject: str, browser: str, public_url: str
     ) -> oauth.AuthorizationRequest:
         # A client that Forge registers gets a path for its issuer alone, so that one provider's
         # code cannot be steered to another (RFC 9700, 4.4). People register the plain path.
         path = CALLBACK_PATH if self._auth.client_id else CALLBACK_PATH + "/{issuer_hash}"
-        return await self.of(subject).start_authorization(
+        return await self._of(subject).start_authorization(
             session_id=browser, redirect_uri=public_url + path
         )
 
@@ -78,7 +89,16 @@ class OAuthClient:
         await self._app.finish_authorization(callback_url, user_id=subject, session_id=browser)
 
 
-def explained(error: oauth.OAuthError) -> str:
+@contextmanager
+def _store_faults() -> Iterator[None]:
+    """The SDK wraps them in an error of its own."""
+    try:
+        yield
+    except oauth.OAuthUnavailableError as error:
+        raise StoreUnavailable(str(error)) from error
+
+
+def explained(error: Exception) -> str:
     """The SDK's messages quote no secret, but do not say what stopped a request."""
     if isinstance(error.__cause__, EgressBlocked):
         return f"{error.__cause__}; allow the server's OAuth provider in egress, or set auth.issuer"

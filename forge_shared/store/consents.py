@@ -28,7 +28,6 @@ class ConsentStore:
         action: Literal["look", "granted", "refused"],
         *,
         consent_id: str | None = None,
-        held_task_id: str | None = None,
     ) -> bool:
         """Whether any task was waiting. Only a worker that has the token may say `granted`."""
         reply = await self._transitions.run(
@@ -36,6 +35,5 @@ class ConsentStore:
             pair=pair_id(subject, server),
             action=action,
             consent_id=consent_id,
-            held_task_id=held_task_id,
         )
         return bool(reply == ["resolved"])

@@ -118,12 +118,16 @@ class Lease:
 
     async def pause_aside(
         self, side: Literal["consent", "claim"], detail: UpdateDetail, timeout_ms: int, **what: str
-    ) -> None:
-        """Park the task at once: people take longer over these than a hold lasts."""
-        await self._write(
+    ) -> bool:
+        """Park the task at once: people take longer over these than a hold lasts.
+
+        False if it was to join a consent prompt, and none is open.
+        """
+        (word,) = await self._write(
             "pause_aside", side=side, detail=to_json(detail), timeout_ms=timeout_ms, **what
         )
-        self.is_over = True
+        self.is_over = bool(word == "parked")
+        return self.is_over
 
     async def read_deferral(self, deferral_id: str) -> Deferral:
         deferral = await DeferralStore(self.transitions).read(deferral_id)

@@ -2,7 +2,7 @@
 -- arg: side (consent or claim), timeout_ms, detail; for a claim, args and digest; for consent,
 --   pair (names the user and the server together), subject, server, and in case this is the first
 --   task to wait for them, consent_id, url and event.
--- Replies: parked; stale.
+-- Replies: parked; stale; no_prompt (it is the first, and gave no consent_id).
 --#include holder
 
 local STATES = { consent = 'auth-required', claim = 'input-required' }
@@ -32,6 +32,10 @@ return once(function()
   local task = held_task()
   if not task or task.state ~= 'working' then return { 'stale' } end
   save_changes(task)
+  if arg.pair and not arg.consent_id and not call('GET', key.open_consent(arg.pair)) then
+    announce(task)
+    return { 'no_prompt' }
+  end
   note_progress(task)
   forget_side_wait(task)
 

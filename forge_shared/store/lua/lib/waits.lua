@@ -63,10 +63,11 @@ local function tend_wait(task)
     return deferral.status == 'pending' and next_timer(deferral) or nil
   end
   if task.side_status ~= 'pending' then return nil end
+  -- Ahead of the deadline, so that consent given in time outlasts any time without a worker.
+  if task.look_now then return now end
   local deadline = tonumber(task.side_deadline)
   if deadline <= now then return end_side_wait(task, 'expired') end
   if task.side ~= 'consent' then return deadline end
-  if task.look_now then return now end
   local pause = math.max(MIN_LOOK_MS, math.min(now - tonumber(task.side_at), MAX_LOOK_MS))
   return math.min(deadline, now + pause)
 end
