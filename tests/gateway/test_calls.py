@@ -150,12 +150,6 @@ async def test_an_agent_cannot_approve_its_own_call(fleet, operator, refund):
     assert effects(fleet.folder, task_id) == []
 
 
-async def test_a_call_is_made_as_whoever_signed_in(fleet, operator, idp, refund):
-    waiting = about(await ask(fleet, "refund", refund, token=idp.token("ana@corp.com")))
-    deferral = (await operator.get(f"/deferrals/{waiting['deferral_id']}")).json()
-    assert deferral["requester"] == "ana@corp.com"
-
-
 @pytest.mark.parametrize(("name", "says"), [("refnud", '"refund"'), ("Bash", "/approvals")])
 async def test_a_tool_that_no_worker_runs_is_a_protocol_error(fleet, name, says):
     async with connect(fleet) as client:

@@ -2,12 +2,15 @@ import json
 import subprocess
 import sys
 
+import httpx2
 import pytest
+from mcp import Client
+from mcp.client import oauth
 from mcp.shared.auth import ProtectedResourceMetadata
 
 from forge_shared.store.connection import Connection
-from tests.gateway.clients import AGENT_TOKEN, OLD_HEADERS, rpc
-from tests.support.calls import sse_frames
+from tests.gateway.clients import AGENT_TOKEN, HASTY, OLD_HEADERS, about, rpc
+from tests.support.calls import paused, sse_frames
 
 ON = {"enabled": True, "wait": "1ms"}
 
@@ -26,6 +29,27 @@ async def test_a_401_leads_to_the_issuer(fleet, idp):
     ProtectedResourceMetadata.model_validate(document)
     assert document["resource"] == f"{fleet.apis[0].url}/mcp"
     assert document["authorization_servers"] == [idp.issuer]
+
+
+async def test_a_client_signs_its_user_in_and_calls_as_them(fleet, operator, idp, refund):
+    url = f"{fleet.apis[HASTY].url}/mcp"
+    registered = oauth.RegisteredClient(issuer=idp.issuer, client_id="editor")
+    app = oauth.OAuthApp(
+        "editor",
+        store=oauth.InMemoryOAuthStore(),
+        redirect_uri="http://127.0.0.1/back/{issuer_hash}",
+        server_settings={url: oauth.ServerSettings(client=registered)},
+    )
+    auth = app.auth(url, user_id="ana")
+    started = await auth.start_authorization(session_id="browser")
+    async with httpx2.AsyncClient() as browser:
+        signed_in = await browser.post(started.url, data={"email": "ana@corp.com"})
+    callback = signed_in.headers["Location"]
+    await app.finish_authorization(callback, user_id="ana", session_id="browser")
+
+    async with Client(url, auth=auth) as client:
+        task_id = about(await client.call_tool("refund", refund))["task_id"]
+    assert (await paused(operator, task_id))["requester"] == "ana@corp.com"
 
 
 @pytest.mark.parametrize(
