@@ -15,6 +15,7 @@ EMAIL = re.compile(r"[^@\s,;<>:]+@[^@\s,;<>.]+(\.[^@\s,;<>.]+)+")
 def check_approvers(config: Config, findings: Findings) -> None:
     groups = config.security.groups
     known = {*groups, *(group for person in _static_people(config) for group in person.groups)}
+    known.update(config.chat.slack.user_groups)
     for name, members in groups.items():
         for member in members:
             if member.startswith(GROUP_PREFIX):
@@ -47,6 +48,8 @@ def check_quorum(rule: DeferRule, path: str, config: Config, findings: Findings)
     # With no allowlist, only operators may decide.
     entries = {*(allowlist or config.auth.operators), *(later.approvers if later else ())}
     if _has_oidc(config) and any(entry.startswith(GROUP_PREFIX) for entry in entries):
+        return
+    if in_chat and entries & {GROUP_PREFIX + name for name in config.chat.slack.user_groups}:
         return
     groups = config.security.groups
     signed_in = {p.key for p in _static_people(config) if p.principals(groups) & entries}

@@ -64,7 +64,7 @@ def fleet_for(drivers, folder, redis_url):
             "tools": [tool(name, "note") for name in rules],
             "security": gated(**rules),
             "worker": {"hold": "0s"},
-            "chat": {"lease": "2s"},
+            "chat": {"lease": "4s"},
             "audit": {"stderr": False},
         }
         for driver in drivers:

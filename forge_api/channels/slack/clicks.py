@@ -1,0 +1,154 @@
+"""Buttons, modals and reactions. Slack sends a click once, so each is answered, come what may."""
+
+import logging
+from typing import Literal
+
+from slack_bolt.async_app import AsyncAck
+
+from forge_api.channels import actions
+from forge_api.channels.actions import Answer
+from forge_api.channels.channel import DeliveryFailed, Thread
+from forge_api.channels.slack import blocks
+from forge_api.channels.slack.web_api import attempt
+from forge_api.channels.slack.workspace import ADAPTER, Workspace, handle_of
+from forge_api.presenter import present, utf16_size
+from forge_shared.identity import Identity
+from forge_shared.jsontext import BadJson, JsonObject, parse_json
+from forge_shared.store.connection import StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+Verdict = Literal["approve", "reject"]
+TOO_LONG_TO_EDIT = "These arguments are too long to edit in Slack. Use Forge's web inbox."
+
+
+class Clicks:
+    def __init__(self, slack: Workspace) -> None:
+        self._slack = slack
+        self._node = slack.node
+
+    async def on_button(self, ack: AsyncAck, body: JsonObject, action: JsonObject) -> None:
+        await ack()
+        try:
+            answer = await self._press(action["action_id"], action.get("value", ""), body)
+        except StoreUnavailable:
+            answer = actions.NO_STORE
+        except DeliveryFailed as failure:
+            log.warning("Could not open a Slack modal: %s", failure)
+            answer = f"That did not open. {failure}."
+        # A button in a modal has no channel.
+        if answer and (chat := (body.get("channel") or {}).get("id")):
+            await self._slack.tell(Thread(chat=chat, user=body["user"]["id"]), answer)
+
+    async def on_submit(self, ack: AsyncAck, body: JsonObject, view: JsonObject) -> None:
+        user, deferral_id = body["user"], view["private_metadata"]
+        typed = view["state"]["values"][blocks.INPUT][blocks.INPUT].get("value") or ""
+        try:
+            if view["callback_id"] == blocks.REJECT_MODAL:
+                answer = await self._vote(user, deferral_id, "reject", note=typed.strip())
+            else:
+                args = parse_json(typed, JsonObject)
+                answer = await self._vote(user, deferral_id, "approve", args=args)
+        except BadJson as problem:
+            answer = Answer(False, f"Write the arguments as one JSON object: {problem}")
+        except StoreUnavailable:
+            answer = Answer(False, actions.NO_STORE)
+        if answer.ok:
+            await ack()
+        else:
+            await ack(response_action="errors", errors={blocks.INPUT: answer.text})
+
+    async def on_reaction(self, event: JsonObject) -> None:
+        """If this raises, the event is not acknowledged and Slack sends it again."""
+        config, item = self._slack.config, event["item"]
+        # A skin tone follows the name, after two colons.
+        emoji = event["reaction"].partition("::")[0]
+        verdicts: dict[str, Verdict] = {name.strip(":"): "approve" for name in config.approve_emoji}
+        verdicts |= {name.strip(":"): "reject" for name in config.reject_emoji}
+        if item["type"] != "message" or emoji not in verdicts:
+            return
+        name = f"message:{handle_of(item['channel'], item['ts'])}"
+        deferral_id = await self._slack.store.get(name, str)
+        if not deferral_id or actions.too_late(await self._node.deferrals.read(deferral_id)):
+            return
+        # Bots cannot click, but they can react.
+        if (await self._slack.directory.person(event["user"])).kind in ("bot", "deactivated"):
+            return
+        answer = await self._vote({"id": event["user"]}, deferral_id, verdicts[emoji])
+        await self._slack.tell(Thread(chat=item["channel"], user=event["user"]), answer.text)
+
+    async def _press(self, action_id: str, value: str, body: JsonObject) -> str:
+        """What to tell the person, if anything."""
+        button, _, page = action_id.partition(":")
+        match button:
+            case blocks.APPROVE:
+                return (await self._vote(body["user"], value, "approve")).text
+            case blocks.REJECT | blocks.EDIT:
+                return await self._open_form(button, value, body)
+            case blocks.VIEW | blocks.TURN_PAGE:
+                return await self._show_whole(value, int(page or 0), body)
+            case blocks.CANCEL_CONSENT:
+                identity, _ = await self._identify(body["user"])
+                return (await actions.cancel_consent(self._node, identity, value)).text
+        # A link's button is reported too.
+        return ""
+
+    async def _open_form(self, button: str, deferral_id: str, body: JsonObject) -> str:
+        deferral = await actions.find(self._node, ADAPTER, deferral_id)
+        if (late := actions.too_late(deferral)) or deferral is None:
+            return late
+        card = present(deferral, for_approver=False)
+        if button == blocks.EDIT:
+            if utf16_size(card.body) > blocks.INPUT_LIMIT:
+                return TOO_LONG_TO_EDIT
+            await self._open(body, blocks.edit_modal(card))
+            return ""
+        try:
+            await self._open(body, blocks.reject_modal(card))
+        except DeliveryFailed as failure:
+            log.warning("Rejecting with no reason, since the modal did not open: %s", failure)
+            return (await self._vote(body["user"], deferral_id, "reject")).text
+        return ""
+
+    async def _show_whole(self, deferral_id: str, page: int, body: JsonObject) -> str:
+        if (deferral := await actions.find(self._node, ADAPTER, deferral_id)) is None:
+            return actions.GONE
+        identity, _ = await self._identify(body["user"])
+        view = blocks.whole_text_modal(actions.private_card(self._node, identity, deferral), page)
+        if shown := body.get("view"):
+            await attempt(self._slack.api.client.views_update(view_id=shown["id"], view=view))
+        else:
+            await self._open(body, view)
+        return ""
+
+    async def _open(self, click: JsonObject, view: JsonObject) -> None:
+        await attempt(self._slack.api.client.views_open(trigger_id=click["trigger_id"], view=view))
+
+    async def _vote(
+        self,
+        user: JsonObject,
+        deferral_id: str,
+        verdict: Verdict,
+        *,
+        note: str = "",
+        args: JsonObject | None = None,
+    ) -> Answer:
+        identity, name = await self._identify(user)
+        return await actions.vote(
+            self._node, identity, deferral_id, verdict, name=name, note=note, args=args
+        )
+
+    async def _identify(self, user: JsonObject) -> tuple[Identity, str]:
+        """The person and their name. If Slack cannot say who they are, no allowlist holds them."""
+        directory, user_id = self._slack.directory, user["id"]
+        name, email = user.get("username") or user.get("name"), ""
+        try:
+            person = await directory.person(user_id)
+            name, email = name or person.name, person.email
+        except DeliveryFailed as failure:
+            log.warning("Could not learn the email of Slack user %r: %s", user_id, failure)
+        groups = await directory.groups_of(user_id)
+        identity = Identity(
+            provider=ADAPTER, user_id=user_id, email=email, groups=groups, source="channel:slack"
+        )
+        return identity, name or user_id
