@@ -76,7 +76,7 @@ async def test_text_that_swells_in_a_card_fits_and_no_function_in_it_is_run(api,
 
 
 async def test_a_mention_gives_the_target_and_one_pasted_from_a_link_works(api, chat):
-    task_id, post = await ask(api, chat, "pasted")
+    _, post = await ask(api, chat, "pasted")
     mention = chat.fake.click_by("ana", post.raw, "Approve") | {"type": "message", "value": None}
     await chat.deliver(mention)
     assert text_of(chat.fake.showing("I bring")[-1]).endswith(f"channel:msteams:{CHANNEL}")

@@ -129,7 +129,7 @@ async def test_in_a_group_only_what_a_person_says_to_the_bot_is_heard_and_once(c
 
 
 async def test_a_click_outlives_a_failed_poll_and_is_confirmed_after_it_is_handled(api, chat):
-    task_id, post = await ask(api, chat, "open")
+    _, post = await ask(api, chat, "open")
     chat.fake.failures["getUpdates"].append(Refusal("Bad Gateway", 502))
     await reply_to(chat, STRANGER, "/id")
     assert await chat.approve(post, "ana") == "Approved."
