@@ -32,7 +32,8 @@ class Exchange:
         self, url: str, tool: str, args: Mapping[str, Any], key: str | None, timeout: float | None
     ) -> None:
         try:
-            self._body = json.dumps({"tool": tool, "args": dict(args)}, allow_nan=False)
+            call = {"tool": tool, "args": dict(args)}
+            self._body = json.dumps(call, allow_nan=False, ensure_ascii=False).encode()
         except (TypeError, ValueError) as error:
             message = f"the arguments of {tool} must be JSON, for an approver to read: {error}"
             raise ForgeError(message, "invalid_args") from None
@@ -95,7 +96,9 @@ class Exchange:
         if self._status == "asking":
             # Cut off before the id arrived. Asking again with the same key gives it.
             if reply is None:
-                return self.next_request() | {"timeout": WITHDRAWAL_TIMEOUT_S}
+                again = self.next_request()
+                again["headers"]["Prefer"] = "respond-async"
+                return again | {"timeout": WITHDRAWAL_TIMEOUT_S}
             self._id = str(_json_object(reply).get("id", ""))
         self._status = "denied"
         body = {"reason": "the caller stopped waiting"}

@@ -13,7 +13,14 @@ from forge_api.errors import ApiError, json_response, task_not_found
 from forge_api.feature import Feature
 from forge_api.node import Node, caller_of, node_of, origin_of
 from forge_api.rate_limits import rate_limited
-from forge_api.requests import MAX_ID_LENGTH, idempotency_key, path_id, read_json, read_query
+from forge_api.requests import (
+    MAX_ID_LENGTH,
+    idempotency_key,
+    path_id,
+    prefers_async,
+    read_json,
+    read_query,
+)
 from forge_api.routes.tasks import GetQuery
 from forge_api.watching import until_claimable_or_ended, until_paused_or_ended
 from forge_shared.jsontext import JsonObject
@@ -38,7 +45,8 @@ async def ask(request: Request) -> Response:
     accepted = await tasks.send(
         node, origin_of(request), None, call, idempotency_key=key, external=True
     )
-    task = await until_paused_or_ended(node, caller_of(request), accepted.task_id, POLICY_WAIT_S)
+    wait = 0 if prefers_async(request) else POLICY_WAIT_S
+    task = await until_paused_or_ended(node, caller_of(request), accepted.task_id, wait)
     return json_response(_view(request, task))
 
 

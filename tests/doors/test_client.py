@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import signal
 import sys
 from datetime import date
 
@@ -76,7 +77,7 @@ async def test_an_edit_that_does_not_fit_runs_nothing(guarded, operator, edit):
         await call
 
 
-@pytest.mark.parametrize("amount", [date(2030, 1, 1), float("nan")])
+@pytest.mark.parametrize("amount", [date(2030, 1, 1), float("nan"), "\ud800"])
 def test_arguments_must_be_json(forge, amount):
     with pytest.raises(ForgeError, match="must be JSON"):
         forge.guard(must_not_run)(amount)
@@ -103,6 +104,22 @@ async def test_giving_up_withdraws_the_request(fleet, forge, operator):
     await asyncio.wait([call])
     assert call.cancelled()
     assert not await pending(operator)
+
+
+async def test_a_request_is_withdrawn_even_before_its_id_is_known(fleet, forge, operator):
+    async def queued():
+        tasks = (await operator.get("/tasks")).json()["tasks"]
+        return [task for task in tasks if task["status"]["state"] in ("submitted", "working")]
+
+    fleet.workers[0].signal(signal.SIGSTOP)
+    try:
+        call = asyncio.create_task(forge.arequire("listed", {}))
+        (task,) = await wait_until(queued, what="queued request")
+        call.cancel()
+        await asyncio.wait([call])
+        assert (await operator.get(f"/approvals/{task['id']}")).json()["code"] == "canceled"
+    finally:
+        fleet.workers[0].signal(signal.SIGCONT)
 
 
 async def test_a_key_resumes_the_wait_and_is_good_for_one_run(fleet, forge, operator):
