@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from forge_api.channels.checks import check_channels
 from forge_cli.local_run import find_local_run
 from forge_shared.config.checks import api_warnings
 from forge_shared.config.settings import Settings
@@ -43,6 +44,10 @@ async def diagnose(
     active = sorted({*adapters, *(name for member in members for name in member.adapters)})
     findings += [
         Finding("warning", t) for t in api_warnings(settings, adapters=active, no_auth=False)
+    ]
+    findings += [
+        Finding("ok" if passed else "error", text)
+        for passed, text in await check_channels(settings, active)
     ]
     return findings
 

@@ -10,6 +10,7 @@ import httpx
 from microsoft_teams.api.activities.message.message import MessageActivityInput
 from microsoft_teams.api.auth.cloud_environment import PUBLIC, CloudEnvironment, with_overrides
 from microsoft_teams.api.clients.api_client import ApiClient
+from microsoft_teams.api.clients.conversation.client import ConversationClient
 from microsoft_teams.api.models.account import TeamsChannelAccount
 from microsoft_teams.api.models.attachment.attachment import Attachment
 from microsoft_teams.common import ClientOptions
@@ -71,7 +72,7 @@ class Connector:
             await self._api.conversations.update_activity(_checked(where), message_id, activity)
 
     async def member(self, service_url: str, conversation: str, id_: str) -> TeamsChannelAccount:
-        conversations = self._api.from_service_url(service_url).conversations
+        conversations: ConversationClient = self._api.from_service_url(service_url).conversations
         with _explained(INSTALL):
             return await conversations.get_member_by_id(conversation, id_)
 
@@ -105,7 +106,8 @@ def _checked(where: str) -> str:
 
 def _activity(card: JsonObject, summary: str) -> MessageActivityInput:
     attachment = Attachment(content_type=CARD_TYPE, content=card)
-    return MessageActivityInput(attachments=[attachment], summary=summary)
+    # `summary`, the text of the notification, is in the protocol but not declared on this model.
+    return MessageActivityInput.model_validate({"attachments": [attachment], "summary": summary})
 
 
 @contextmanager
