@@ -16,8 +16,6 @@ from forge_shared.jsontext import JsonObject
 if TYPE_CHECKING:
     from forge_api.auth.oidc import OidcVerifier
 
-__all__ = ["Authenticator", "Unauthenticated", "token_kind"]
-
 
 def token_kind(headers: Headers) -> str:
     """The shape of the bearer token, for the audit trail: `empty`, `jwt` or `opaque`."""
@@ -42,16 +40,10 @@ class Authenticator:
 
             self._oidc = oidc_module.OidcVerifier(oidc)
 
-    token_kind = staticmethod(token_kind)
-
     async def authenticate(self, headers: Headers) -> Identity:
         """The caller, or Unauthenticated."""
-        try:
-            identity = RUNTIME if self._no_auth else await self._token_holder(headers)
-            return on_behalf(headers, self._names) if identity is RUNTIME else identity
-        except Unauthenticated as refusal:
-            refusal.token_kind = token_kind(headers)
-            raise
+        identity = RUNTIME if self._no_auth else await self._token_holder(headers)
+        return on_behalf(headers, self._names) if identity is RUNTIME else identity
 
     def security_schemes(self) -> dict[str, JsonObject]:
         """The agent card's `securitySchemes`. Any one of them is enough."""

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from forge_api.auth.authenticator import Unauthenticated, token_kind
+from forge_api.auth.authenticator import token_kind
+from forge_api.auth.refusal import Unauthenticated
 from forge_api.errors import json_response
 from forge_api.gateway.discovery import challenge
 from forge_api.node import Node, Origin

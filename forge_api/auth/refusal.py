@@ -23,5 +23,4 @@ class Unauthenticated(Exception):
         """For the 401 body."""
         self.detail = detail
         """Which check failed, for whoever has to fix it."""
-        self.token_kind = "empty"
         super().__init__(f"{self.message}: {detail}" if detail else self.message)

@@ -10,8 +10,8 @@ import httpx2
 import pytest
 
 from forge_api.auth import signing_keys
-from forge_api.auth.authenticator import Unauthenticated
 from forge_api.auth.claims import MAX_KEPT_BYTES
+from forge_api.auth.refusal import Unauthenticated
 from forge_shared.jsontext import to_json
 from tests.support.oidc_provider import LocalOidcProvider, new_key
 

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from forge_api.auth.authenticator import Unauthenticated
+from forge_api.auth.authenticator import token_kind
+from forge_api.auth.refusal import Unauthenticated
 from forge_shared.config.settings import ConfigError
 from forge_shared.identity import RUNTIME, Identity
 
@@ -39,7 +40,7 @@ async def test_other_tokens_are_refused(build, bearer, token, scheme, reason, ki
     with pytest.raises(Unauthenticated) as caught:
         await build(static("agent")).authenticate(bearer(token, scheme))
     assert caught.value.message == "valid bearer token required"
-    assert (caught.value.reason, caught.value.token_kind) == (reason, kind)
+    assert (caught.value.reason, token_kind(bearer(token, scheme))) == (reason, kind)
 
 
 async def test_a_static_token_has_its_configured_identity(build, bearer):
