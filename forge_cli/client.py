@@ -185,6 +185,8 @@ class ForgeClient:
             fix = "; give a token that this node accepts with --auth-token or FORGE_AUTH_TOKEN"
         elif "Retry-After" in response.headers:
             fix = f"; try again in {response.headers['Retry-After']} s"
+        elif hint := body.get("hint"):
+            fix = f"; {hint}"
         elif not body:
             fix = f"; check that {self._target.url} leads straight to a Forge API node"
         fail(f"{cause} (HTTP {status}){fix}")

@@ -110,6 +110,7 @@ def test_bad_input_is_named_and_nothing_is_sent(forge, node, words, cause):
     ("reply", "advice"),
     [
         ((401, {"error": "unauthorized", "message": "invalid token"}), "FORGE_AUTH_TOKEN"),
+        ((403, {"error": "no", "hint": "ask someone else"}), "no (HTTP 403); ask someone else"),
         ((409, {"error": "taken\x1b[2J", "code": "conflict"}), r"taken\u001b[2J (HTTP 409)"),
         ((502, "<html>"), "leads straight to a Forge API node"),
         ((200, "<html>"), "does not answer like a Forge API node"),
