@@ -96,7 +96,9 @@ class Gate:
         try:
             edited = dataclasses.replace(call, args=self.tools[call.tool].prepare(wanted))
         except ToolError as error:
-            text = f"{PREFIXES[call.kind]}defer: the edit by {edit.approver} was refused: {error}"
+            # The tool's error may quote a redacted argument.
+            cause = "" if superseded.held.terms.redact else f": {error}"
+            text = f"{PREFIXES[call.kind]}defer: the edit by {edit.approver} was refused{cause}"
             raise TurnFailed(text, "denied") from None
         cleared = _passed(await self.pipeline.evaluate(edited, self.lease.audit), call.kind)
         final = cleared.subject
