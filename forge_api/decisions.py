@@ -99,9 +99,16 @@ def reveal_arguments(node: Node, identity: Identity, deferral: Deferral) -> str:
     """The arguments with nothing redacted, for an approver who asks. The asking is audited."""
     if not may_review(node, identity, deferral):
         raise ApiError(403, "only an approver may see redacted arguments", code="not_an_approver")
-    fields = {"deferral_id": deferral.id, "approver": identity.display_name}
-    node.audit.record(AuditEvent("task_deferred_revealed", fields, {"task_id": deferral.task_id}))
+    _audit(node, "task_deferred_revealed", deferral, {"approver": identity.display_name})
     return deferral.held.args
+
+
+def _audit(node: Node, event: str, deferral: Deferral, fields: JsonObject) -> None:
+    """With the fields that the scripts give every event about a deferral."""
+    held = deferral.held
+    about = {"tool": held.tool, "kind": held.kind, "args_digest": held.digest}
+    fields = fields | about | {"deferral_id": deferral.id}
+    node.audit.record(AuditEvent(event, fields, {"task_id": deferral.task_id}))
 
 
 def _check_form(node: Node, decision: Decision) -> None:
@@ -137,7 +144,6 @@ def _authorise(
     if reason is None:
         return
     fields = {
-        "tool": deferral.held.tool,
         "decision": "denied",
         "reason": reason,
         "authorized": False,
@@ -145,10 +151,8 @@ def _authorise(
         "approver_email": voter.email,
         "approver_verified": voter.is_verified,
         "via": decider.via,
-        "deferral_id": deferral.id,
-        "args_digest": deferral.held.digest,
     }
-    node.audit.record(AuditEvent("task_deferred_decision", fields, {"task_id": deferral.task_id}))
+    _audit(node, "task_deferred_decision", deferral, fields)
     if not (decider.trusted or voter.key == owner or electorate.lists(voter)):
         raise _none_pending()
     message = "approver not authorized to resolve this deferral"

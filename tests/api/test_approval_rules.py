@@ -117,6 +117,13 @@ async def test_an_edit_keeps_redacted_values_and_is_audited(fleet, api):
     assert "SECRET" not in json.dumps([shown, task, trail])
 
 
+async def test_a_tools_refusal_of_an_edit_is_not_quoted_if_it_could_hold_a_redacted_value(api):
+    task_id = await send(api, call_of("editable", amount=500, card="4111"))
+    # An integer to JSON Schema, but not to the tool.
+    await decide(api, task_id, args=(await paused(api, task_id))["args"] | {"amount": 1e30})
+    assert status_text(await ended(api, task_id)).endswith("by forge-internal was refused")
+
+
 async def test_only_an_approver_can_reveal_redacted_arguments_and_it_is_audited(api, client):
     eve = await client("eve")
     task_id = await send(eve, call_of("editable", amount=500, card="4111"))
@@ -125,6 +132,7 @@ async def test_only_an_approver_can_reveal_redacted_arguments_and_it_is_audited(
     assert (await api.get(path)).json()["args"]["card"] == "4111"
     (line,) = await audit_trail(api, task_id, "task_deferred_revealed")
     assert line["fields"]["approver"] == "forge-internal"
+    assert line["fields"].keys() >= {"tool", "kind", "deferral_id", "args_digest"}
 
 
 async def test_an_edit_that_policy_changes_is_asked_again_under_the_old_rule(fleet, api):
