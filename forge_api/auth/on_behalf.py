@@ -21,6 +21,9 @@ def on_behalf(headers: Headers, provider_names: Collection[str]) -> Identity:
     user = _text(headers, "X-Forge-Channel-User")
     given_email = _text(headers, "X-Forge-Channel-Email")
     if not user and not given_email:
+        if "X-Forge-Channel-User" in headers or "X-Forge-Channel-Email" in headers:
+            detail = "X-Forge-Channel-User and -Email name nobody; fill one in, or send neither"
+            raise Unauthenticated("invalid", detail)
         return RUNTIME
     email = as_email(given_email)
     channel = _text(headers, "X-Forge-Channel").lower() or "channel"
