@@ -102,6 +102,10 @@ def _check_trail(story: Story) -> Iterator[tuple[str, str]]:
     """The task's audit events, in the chain's order."""
     if [line["seq"] for line in story.trail] != list(range(1, len(story.trail) + 1)):
         yield "audit gap or duplicate", f"numbers {[line['seq'] for line in story.trail]}"
+    if len(story.events("session_start")) != 1:
+        yield "audit gap or duplicate", "the task did not start exactly once"
+    elif story.final_state in ENDED and not story.trail[-1]["event"].startswith("invocation_"):
+        yield "audit gap or duplicate", "the task's last event is missing"
     unspent, is_over = set(), False
     for line in story.trail:
         event, fields = line["event"], line.get("fields", {})
@@ -148,10 +152,6 @@ def _check_ending(story: Story) -> Iterator[tuple[str, str]]:
         yield "task not ended", f"it is {state}"
     elif (ends := [event["state"] for event in story.events("session_end")]) != [state]:
         yield "ending changed", f"it is {state}, and the audit trail says {ends}"
-    if len(story.events("session_start")) != 1:
-        yield "audit gap or duplicate", "the task did not start exactly once"
-    elif state in ENDED and not story.trail[-1]["event"].startswith("invocation_"):
-        yield "audit gap or duplicate", "the task's last event is missing"
     for reply in story.replies["end"] + story.replies["cancel"]:
         if reply["state"] != state:
             yield "ending changed", f"a caller was told {reply['state']}, and it is {state}"

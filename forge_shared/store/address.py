@@ -61,7 +61,9 @@ def open_address(url: str) -> Address:
         base = f"{scheme.lower()}://{rest}"
         pairs = parse_qsl(query, strict_parsing=bool(query), keep_blank_values=True)
         options = dict(pairs)
-        if not _SHAPE.fullmatch(base) or len(options) < len(pairs):
+        # With its ? or & missing, an option becomes part of a path or of the value before it.
+        swallowed = any(f"{name}=" in url and name not in options for name in _WAIT_OPTIONS)
+        if swallowed or not _SHAPE.fullmatch(base) or len(options) < len(pairs):
             raise ValueError
         is_sentinel = scheme.lower().endswith("+sentinel")
         _refuse_unknown(options, tls=base.startswith("rediss"), sentinel=is_sentinel)

@@ -26,6 +26,7 @@ from tests.redis_servers.setups import first_contact, tls_options, tls_query
         ("redis://:hunter2@host?wait_replicas=-1", "is a number"),
         ("redis://:hunter2@host?wait_fsync=ture", "true or false"),
         ("redis://:hunter2@host,other", "not valid"),
+        ("redis://host?password=hunter2?wait_replicas=1", "not valid"),
         ("rediss://:hunter2@host?ssl_ca_certs=/no/such.crt", "ssl_ca_certs"),
         (f"rediss://:hunter2@host?ssl_certfile={__file__}", "ssl_certfile"),
     ],

@@ -28,6 +28,7 @@ STANDING = {"events", "wake", "counters", "audit-raw", "outbox:slack"}
 
 tasks = st.sampled_from(TASKS)
 arguments = st.sampled_from([ARGS, ARGS, OTHER_ARGS])
+spans = st.sampled_from([SECOND, 7 * SECOND, 25 * MINUTE, 2 * HOUR])
 # Counted back from the newest, which is most often the one that matters.
 recent = st.sampled_from([0, 0, 0, 1, 2])
 
@@ -66,6 +67,7 @@ class Fleet(RuleBasedStateMachine):
         self.pause(0, ARGS, hold, quorum)
         if approved:
             self.decide(0, "approve", "ann")
+            self.claim(1)
 
     @rule(task=tasks, text=st.sampled_from(["go", "again"]), key=st.sampled_from([None, "k"]))
     def submit(self, task, text, key):
@@ -82,12 +84,25 @@ class Fleet(RuleBasedStateMachine):
                 assert self.run(self.store.state(task)) == "deferred"
                 del self.holder[task]
 
-    @rule(
-        span=st.sampled_from([SECOND, 7 * SECOND, 25 * MINUTE, 2 * HOUR]), worker=st.integers(0, 1)
-    )
+    @rule(span=spans, worker=st.sampled_from([None, 0, 1]))
     def let_time_pass(self, span, worker):
         self.run(self.clock.advance(self.store, span))
-        self.claim(worker)
+        if worker is not None:
+            self.claim(worker)
+
+    @rule()
+    def approve_at_the_deadline(self):
+        self.let_time_pass(max(self.asked[0].deadline - self.clock.now, 0), None)
+        self.decide(0, "approve", "bob")
+
+    @rule()
+    def approve_and_start_every_way(self):
+        """Single steps seldom get this far by chance."""
+        self.decide(0, "approve", "ann")
+        self.decide(0, "approve", "bob")
+        self.claim(0)
+        for args in (OTHER_ARGS, ARGS, ARGS):
+            self.start_the_tool(0, args)
 
     @rule(which=recent, args=arguments, hold=st.booleans(), quorum=st.integers(1, 2))
     def pause(self, which, args, hold, quorum):
@@ -244,8 +259,8 @@ def test_no_history_breaks_the_promise_or_leaks_a_key(redis_url, clock):
         run_state_machine_as_test(
             lambda: Fleet(redis_url, clock, runner.run),
             settings=settings(
-                max_examples=40,
-                stateful_step_count=30,
+                max_examples=60,
+                stateful_step_count=20,
                 derandomize=True,
                 deadline=None,
                 suppress_health_check=list(HealthCheck),
