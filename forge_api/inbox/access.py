@@ -1,6 +1,7 @@
 """What a visitor may see of one call, and as whom they would decide it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from forge_api.decisions import Decider, decider_for, may_review
 from forge_api.inbox.links import call_path
@@ -49,7 +50,7 @@ class Access:
     def may_read_held_text(self) -> bool:
         return self.is_approver or (bool(self.key) and self.refusal(approving=True) is None)
 
-    @property
+    @cached_property
     def nameable(self) -> list[str]:
         """The approvers in whose name the operator's token may decide."""
         terms, groups = self.deferral.held.terms, self.node.config.security.groups

@@ -59,6 +59,9 @@ def form_of(request: Request) -> dict[str, str]:
 
 
 def ask_to_sign_in(request: Request) -> Response:
+    # A redirect would look just like the one that follows a decision.
+    if request.method == "POST":
+        raise ApiError(403, "you are not signed in, so nothing was done", code="not_signed_in")
     return sign_in_redirect(request, request.scope["raw_path"].decode("latin-1"))
 
 

@@ -68,6 +68,8 @@ def _tabs(node: Node, viewer: Identity) -> dict[str, str]:
     tabs = {"/inbox": "Pending", "/inbox/history": "History"}
     if node.is_operator(viewer):
         tabs["/inbox/fleet"] = "Fleet"
+    if node.config.sends_own_links:
+        tabs["/inbox/connections"] = "Connections"
     return tabs
 
 

@@ -51,17 +51,24 @@ def idp():
 def fleet(tmp_path_factory, redis_url, idp):
     people = map(token_for, ("ana", "bo", "cy", "dee", "eve"))
     config = {
-        "tools": [*(tool(name, "refund") for name in RULES), tool("note"), tool("memo", "note")],
+        "tools": [
+            *(tool(name, "refund") for name in RULES),
+            tool("note"),
+            tool("memo", "note"),
+            tool("block"),
+        ],
         "auth": {
             "operators": ["ops@corp.com"],
             "providers": [*people, {"type": "oidc", "settings": idp.settings()}],
         },
         "inbox": {"oidc": {"client_id": "inbox", "client_secret_env": "INBOX_SECRET"}},
         "security": gated(
-            **RULES, note={"context_template": "Writes {args}", "editable": True, "timeout": "5m"}
+            **RULES,
+            block={},
+            note={"context_template": "Writes {args}", "editable": True, "timeout": "5m"},
         )
         | {"hooks": ["hooks:hold_output"], "groups": {"night": ["cy@corp.com"]}},
-        "worker": {"hold": "0s"},
+        "worker": {"hold": "0s", "lease": "2s"},
         "audit": {"stderr": False},
     }
     secrets = "FORGE_SECRET_KEY=a-secret-of-the-fleet\nINBOX_SECRET=of-the-client\n"

@@ -13,7 +13,6 @@ HOSTILE = (
     '"><img src=x onerror=window.hacked=1><a href=//elsewhere.invalid>bank</a>'
 )
 HIDDEN = "a\u202eb\u200bc\U000e0041d\x1b[2J"
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
@@ -98,7 +97,7 @@ async def test_outside_text_stays_text_on_every_page(open_as, hold, fleet):
     await page.get_by_role("link", name="History").click()
     await assert_inert("<script>window.hacked=1</script>")
     await page.get_by_role("link", name="Fleet").click()
-    await assert_inert("Workers · 1", "API nodes · 2")
+    await assert_inert(fleet.workers[-1].worker_id, "Queued for a worker")
     assert effects(fleet.folder, task_id)[0]["args"] == {"text": text}
 
 

@@ -54,8 +54,8 @@ async def test_an_old_link_cannot_decide_the_tasks_next_call(hold, client, api):
 
 async def test_with_an_allowlist_a_link_grants_nothing(hold, client, visitor, api):
     call, stranger, unlisted = await hold("listed", amount=1), await client(""), await visitor("bo")
-    for response in (await stranger.get(call.link), await stranger.post(call.link, data=APPROVE)):
-        assert response.headers["location"].startswith("/inbox/sign-in")
+    assert (await stranger.get(call.link)).headers["location"].startswith("/inbox/sign-in")
+    assert (await stranger.post(call.link, data=APPROVE)).status_code == 403
     assert (await unlisted.get(call.link)).status_code == 404
     assert (await unlisted.submit(call.link, **APPROVE)).status_code == 404
     assert await state(api, call) == "deferred"

@@ -7,7 +7,17 @@ import pytest
 
 from forge_api.inbox.lists import PAGE_SIZE
 from forge_api.inbox.wording import MAX_MARKS, arguments, marked
-from tests.support.calls import audit_trail, call_of, effects, ended, get, send
+from forge_shared.store.deliveries import record_delivery
+from tests.support.calls import (
+    audit_trail,
+    call_of,
+    effects,
+    ended,
+    get,
+    paused,
+    send,
+    tool_started,
+)
 from tests.support.waiting import wait_until
 
 STREAM = {"Accept": "text/event-stream"}
@@ -104,6 +114,26 @@ async def test_an_expired_call_is_history_and_cannot_be_approved(visitor, api, f
     assert call_id in listed_ids(await operator.get("/inbox/history"))
     assert (await operator.submit(f"/inbox/calls/{call_id}", decision="approve")).status_code == 409
     assert not effects(fleet.folder, task_id)
+
+
+async def test_a_call_that_may_have_run_says_so_first(hold, visitor, api, fleet):
+    call, operator = await hold("block"), await visitor()
+    await operator.submit(call.path, decision="approve")
+    await tool_started(fleet.folder, call.task_id)
+    fleet.workers[-1].kill()
+    fleet.add_worker()
+    again = await paused(api, call.task_id)
+    main = (await operator.get(f"/inbox/calls/{again['id']}")).text.partition("<main")[2]
+    assert main.index("may already have run") < main.index("<h1>")
+    assert "Approve running it again" in main
+
+
+async def test_a_failed_delivery_is_shown_with_its_fix(hold, visitor, store):
+    call, operator = await hold("refund", amount=1), await visitor()
+    await record_delivery(store, call.id, "channel:slack:#ops", "failed", "invite the bot", 60_000)
+    page = (await operator.get(call.path)).text
+    assert "slack:#ops" in page
+    assert "invite the bot" in page
 
 
 async def test_a_malformed_form_leaves_the_call_pending(hold, visitor, api):

@@ -5,9 +5,12 @@ async def test_it(browser):
 """
 
 import pytest
-from playwright.async_api import async_playwright
+from playwright.async_api import async_playwright, expect
 
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+
+# The default of five seconds is too short for a busy machine.
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
