@@ -50,6 +50,11 @@ async def test_a_retry_keeps_its_id_and_what_was_settled_meanwhile_still_arrives
         task_id = await send(api, call_of("webhook_open", text="x"))
         await paused(api, task_id)
         await decide(api, task_id, "reject")
+
+        def refused():
+            return [(e["type"], e["data"]["deferral"]["task_id"]) for e in channel.fake.refused]
+
+        await wait_until(lambda: ("deferral.rejected", task_id) in refused(), what="an attempt")
     finally:
         channel.set_outage(False)
     [event] = await wait_until(lambda: channel.events(task_id), what="event")

@@ -10,7 +10,6 @@ import httpx
 from microsoft_teams.api.activities.message.message import MessageActivityInput
 from microsoft_teams.api.auth.cloud_environment import PUBLIC, CloudEnvironment, with_overrides
 from microsoft_teams.api.clients.api_client import ApiClient
-from microsoft_teams.api.clients.conversation.client import ConversationClient
 from microsoft_teams.api.models.account import TeamsChannelAccount
 from microsoft_teams.api.models.attachment.attachment import Attachment
 from microsoft_teams.common import ClientOptions
@@ -72,9 +71,10 @@ class Connector:
             await self._api.conversations.update_activity(_checked(where), message_id, activity)
 
     async def member(self, service_url: str, conversation: str, id_: str) -> TeamsChannelAccount:
-        conversations: ConversationClient = self._api.from_service_url(service_url).conversations
+        conversations = self._api.from_service_url(service_url).conversations
         with _explained(INSTALL):
-            return await conversations.get_member_by_id(conversation, id_)
+            found: TeamsChannelAccount = await conversations.get_member_by_id(conversation, id_)
+        return found
 
     async def look_at(self, where: str) -> None:
         with _explained(INSTALL):
