@@ -15,6 +15,9 @@ logger = logging.getLogger(__name__)
 
 MAX_CHARACTERS = 16 * 1024 * 1024
 BATCH_EVENTS = 500
+# Anyone can fail to sign in. Without a limit, they could push real lines out of a trimmed chain.
+AUTH_FAILS_PER_WINDOW = 300
+WINDOW_S = 60.0
 
 
 class EventBuffer:
@@ -23,6 +26,8 @@ class EventBuffer:
         self._events: deque[tuple[str, float]] = deque()
         self._characters = 0
         self._dropped = 0
+        self._auth_fails = 0
+        self._window_ends = 0.0
         self._flushing = asyncio.Lock()
         self._id = secrets.token_hex(6)
         self._batches = 0
@@ -32,6 +37,13 @@ class EventBuffer:
         return len(self._events) + len(self._unconfirmed) + self._dropped
 
     def add(self, event: AuditEvent) -> None:
+        if event.event == "auth_fail":
+            self._end_window_if_due()
+            if not self._auth_fails:
+                self._window_ends = time.monotonic() + WINDOW_S
+            self._auth_fails += 1
+            if self._auth_fails > AUTH_FAILS_PER_WINDOW:
+                return
         try:
             text = to_json(event)
         except (TypeError, ValueError, RecursionError) as error:
@@ -47,6 +59,7 @@ class EventBuffer:
 
     async def flush(self) -> None:
         """Store what was added before this call. After a failure, the next call goes on."""
+        self._end_window_if_due()
         async with self._flushing:
             await self._send()
             for _ in range(0, len(self._events), BATCH_EVENTS):
@@ -59,6 +72,16 @@ class EventBuffer:
                 gap = AuditEvent("audit_events_dropped", {"count": self._dropped})
                 self._dropped = 0
                 await self._send([(to_json(gap), time.monotonic())])
+
+    def end_window(self) -> None:
+        """Add one event for the failed sign-ins that were only counted."""
+        excess, self._auth_fails = self._auth_fails - AUTH_FAILS_PER_WINDOW, 0
+        if excess > 0:
+            self.add(AuditEvent("auth_fails_counted", {"count": excess}))
+
+    def _end_window_if_due(self) -> None:
+        if time.monotonic() >= self._window_ends:
+            self.end_window()
 
     async def _send(self, batch: list[tuple[str, float]] | None = None) -> None:
         """Send a new batch, or the unconfirmed one again under its own number."""

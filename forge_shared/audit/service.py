@@ -58,6 +58,7 @@ class AuditService:
 
     async def drain(self) -> None:
         """After `run` has been cancelled, finish what fits in a moment. Never raises."""
+        self._buffer.end_window()
         with suppress(Exception):
             async with asyncio.timeout(DRAIN_S):
                 await self.flush()

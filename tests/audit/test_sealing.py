@@ -114,6 +114,17 @@ async def test_a_full_buffer_leaves_a_count_in_the_chain(fleet, monkeypatch, cap
     assert f"{10 - len(kept)} audit events were dropped" in caplog.text
 
 
+async def test_a_flood_of_failed_sign_ins_is_counted_and_crowds_nothing_out(fleet):
+    node = fleet.node()
+    for _ in range(1000):
+        node.record(AuditEvent("auth_fail"))
+    node.record(AuditEvent("step"))
+    await node.drain()
+    *written, count = await fleet.events()
+    assert [line["event"] for line in written] == ["auth_fail"] * 300 + ["step"]
+    assert (count["event"], count["fields"]) == ("auth_fails_counted", {"count": 700})
+
+
 async def test_events_wait_while_redis_is_down_and_drain_does_not_raise(fleet, caplog):
     node = fleet.start(url=f"unix://{fleet.root}/none")
     node.record(AuditEvent("step"))
