@@ -23,11 +23,11 @@ async def test_the_example_works_as_written(tmp_path, redis_url):
     await asyncio.to_thread(subprocess.run, init, check=True)
     with (tmp_path / "forge.yaml").open("a") as config:
         config.write(documented("yaml"))
-    (tmp_path / ".env").write_text(f"AGENT_TOKEN={AGENT_TOKEN}\n")
+    (tmp_path / ".env").write_text(f"FORGE_AGENT_TOKEN={AGENT_TOKEN}\n")
     server = ApiNode("run", ["run", "--port", "0"], tmp_path, {"FORGE_REDIS_URL": redis_url})
     try:
         server.wait_until_ready()
-        env = {"FORGE_URL": server.url, "AGENT_TOKEN": AGENT_TOKEN}
+        env = {"FORGE_URL": server.url, "FORGE_AGENT_TOKEN": AGENT_TOKEN}
         example = await asyncio.create_subprocess_exec(
             sys.executable, "-c", documented("python"), env=env, stdout=subprocess.PIPE
         )
