@@ -62,7 +62,7 @@ class HttpTransport:
     @asynccontextmanager
     async def session(self, visit: Visit) -> AsyncIterator[Client]:
         async with (
-            httpx2.AsyncClient(auth=_Witness(visit), timeout=None) as http,
+            httpx2.AsyncClient(auth=Witness(visit), timeout=None) as http,
             _client(streamable_http_client(self._url, http_client=http), self._settings) as client,
         ):
             yield client
@@ -71,7 +71,7 @@ class HttpTransport:
         """Nothing stays open."""
 
 
-class _Witness(httpx2.Auth):
+class Witness(httpx2.Auth):
     def __init__(self, visit: Visit) -> None:
         self._visit = visit
 
