@@ -60,7 +60,8 @@ def api_warnings(settings: Settings, *, adapters: Collection[str], no_auth: bool
             if adapter not in (*adapters, "webhook"):  # Webhooks need no --with.
                 warnings.append(
                     f"security.defer routes {name} to {target} but {adapter} is not active, so "
-                    "nobody is told there; the call still waits for `forge approve` or the HTTP API"
+                    f"nobody is told there; start with --with {adapter}, or decide such calls in "
+                    "the inbox, with `forge approve` or over HTTP"
                 )
     if no_auth and any(rule.approvers or defer.default_approvers for rule in rules.values()):
         warnings.append(
