@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from forge_api import tasks
 from forge_api.errors import store_unavailable
 from forge_api.node import Node, Origin
-from forge_api.watching import IsGone, as_of, moments_to_look
+from forge_api.watching import IsGone, as_of, moments_to_look, until_claimable_or_ended
 from forge_shared.jsontext import JsonObject
 from forge_shared.messages import Message, Part
 from forge_shared.store.connection import StoreUnavailable
@@ -21,6 +21,8 @@ from forge_shared.tasks import ENDED, Task
 
 # An older outcome is more likely to mislead a new call than to be what a retry is after.
 OUTCOME_KEPT_S = 3600
+# A retry can come between a user's consent and a worker's seeing it.
+CONSENT_LAG_S = 2
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class Call:
                 return Standing(earlier, ended_earlier=True)
             await self._free_key(earlier)
             accepted = await self._send()
+        elif earlier and earlier.consent and not client.has_consent_link:
+            caller = self._origin.caller
+            await until_claimable_or_ended(self._node, caller, earlier.id, CONSENT_LAG_S)
         task = await self._follow(accepted, client)
         if task.state in ENDED:
             await self._hand_over(task, client)

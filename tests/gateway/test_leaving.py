@@ -82,19 +82,22 @@ async def test_a_cancellation_may_reach_another_node(fleet, operator, refund, se
     assert len(effects(fleet.folder, task_id)) == runs
 
 
-@pytest.mark.parametrize("era", ERAS)
-async def test_a_stopping_node_sends_its_clients_on(fleet, operator, refund, era):
+async def test_a_stopping_node_sends_its_clients_on(fleet, refund):
     task_id = about(await ask(fleet, "refund", refund))["task_id"]
     node = await asyncio.to_thread(fleet.add_api)
+    all_waiting = asyncio.Barrier(len(ERAS))
 
     async def on_progress(progress, total, message):
-        if progress == 0:
+        if progress == 0 and await all_waiting.wait() == 0:
             node.terminate()
 
-    async with connect(fleet, -1, mode=era) as client:
-        result = await client.call_tool("refund", refund, progress_callback=on_progress)
-    assert "call this tool again" in texts(result)[0]
-    assert about(result)["task_id"] == task_id
+    async def wait(era):
+        async with connect(fleet, -1, mode=era) as client:
+            return await client.call_tool("refund", refund, progress_callback=on_progress)
+
+    for result in await asyncio.gather(*map(wait, ERAS)):
+        assert "call this tool again" in texts(result)[0]
+        assert about(result)["task_id"] == task_id
     assert await asyncio.to_thread(node.wait) == 0
 
 
