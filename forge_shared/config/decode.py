@@ -5,6 +5,7 @@ walks the types itself and reports every fault with its path.
 """
 
 import math
+import re
 from typing import Any
 
 import msgspec
@@ -182,6 +183,10 @@ def _scalar(value: Any, shape: types.Type, path: str) -> Any:
     match shape:
         case types.Metadata(extra={"fold": True}):
             return _name(value)
+        case types.StrType(pattern=str(pattern)):
+            if not re.search(pattern, text := _text(value).strip()):
+                raise _BadValue(f"{quoted(text)} does not have the form {pattern}")
+            return text
         case types.StrType():
             return _text(value)
         case types.LiteralType():

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from forge_shared.config import go_forge
+from forge_shared.config.adapter_files import adapter_secret_names
 from forge_shared.config.checks import check_settings
 from forge_shared.config.decode import Decoder
 from forge_shared.config.environment import apply_environment, secret_names
@@ -35,7 +36,7 @@ def load_settings(path: Path, environ: Mapping[str, str] | None = None) -> Setti
         root=root,
         env=env,
         models=resolve_models(config, env, findings),
-        secret_names=secret_names(config),
+        secret_names=secret_names(config) | adapter_secret_names(root, findings),
     )
     check_settings(settings, path, decoder.unreadable, findings)
     go_forge.check_rule_files(root, data, findings)

@@ -105,3 +105,8 @@ def test_secrets_are_named_and_kept_from_commands(load):
     (warning,) = settings.warnings
     assert "BOT in env_passthrough" in warning
     assert "hunter2" not in repr(settings)
+
+
+def test_a_variable_named_in_an_adapters_file_is_a_secret(load, tmp_path):
+    (tmp_path / "slack-config.yaml").write_text("adapter: slack\nsettings: {bot_token_env: OURS}")
+    assert "OURS" in load().secret_names

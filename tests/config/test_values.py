@@ -125,3 +125,9 @@ def test_any_value_in_any_place_loads_or_is_a_config_error(load):
         except ConfigError:
             refused += 1
     assert refused > 50
+
+
+def test_a_slack_groups_handle_is_not_taken_for_its_id(problems):
+    (problem,) = problems("chat: {slack: {user_groups: {sre: '@sre'}}}")
+    assert "user_groups.sre" in problem
+    assert "does not have the form" in problem

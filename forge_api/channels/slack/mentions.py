@@ -5,9 +5,9 @@ import re
 
 from forge_api.channels.channel import DeliveryFailed, Thread
 from forge_api.channels.conversations import hear
-from forge_api.channels.go_settings import go_settings
 from forge_api.channels.slack.blocks import plain_message
 from forge_api.channels.slack.workspace import ADAPTER, Workspace, handle_of
+from forge_shared.config.adapter_files import go_settings
 from forge_shared.identity import Identity
 from forge_shared.jsontext import JsonObject
 

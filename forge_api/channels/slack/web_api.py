@@ -9,7 +9,8 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from forge_api.channels.channel import DeliveryFailed
-from forge_api.channels.go_settings import go_settings
+from forge_api.channels.retry_after import retry_after_s
+from forge_shared.config.adapter_files import go_settings
 from forge_shared.config.settings import ConfigError, Settings
 
 TIMEOUT_S = 10
@@ -76,9 +77,8 @@ def _failure(response: Any) -> DeliveryFailed:
     if not isinstance(response, AsyncSlackResponse):
         return DeliveryFailed(f"Slack answered HTTP {response.status}")
     if response.status_code == 429:
-        wait = response.headers.get("Retry-After", "")
-        seconds = int(wait) if wait.isdecimal() else DEFAULT_RETRY_AFTER_S
-        return DeliveryFailed(f"Slack asked Forge to wait {seconds} s", retry_after=seconds)
+        seconds = retry_after_s(response.headers) or DEFAULT_RETRY_AFTER_S
+        return DeliveryFailed(f"Slack asked Forge to wait {seconds:.0f} s", retry_after=seconds)
     body = response.data if isinstance(response.data, dict) else {}
     code = str(body.get("error", ""))
     if not code or code in PASSING or response.status_code >= 500:
