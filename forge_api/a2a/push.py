@@ -18,6 +18,7 @@ from forge_api.node import Node
 from forge_shared.egress.policy import EgressBlocked, EgressPolicy
 from forge_shared.egress.transport import GuardedTransport
 from forge_shared.store.a2a import PUSH_ADAPTER, A2aStore, StoredWebhook
+from forge_shared.store.counters import count_delivery_failure
 from forge_shared.store.outbox import Entry
 from forge_shared.tasks import ENDED
 
@@ -41,6 +42,7 @@ class Pusher:
         # One node at a time, so that a slow pause cannot arrive after the end.
         async with exclusively(self._node, PUSH_ADAPTER, entry.task_id):
             if not await self.catch_up(entry.task_id):
+                await count_delivery_failure(self._node.connection, PUSH_ADAPTER)
                 raise RetryLater
 
     async def catch_up(self, context_id: str) -> bool:

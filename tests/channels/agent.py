@@ -70,7 +70,8 @@ def fleet_for(drivers, folder, redis_url):
         for driver in drivers:
             config |= {key: config.get(key, {}) | block for key, block in driver.config.items()}
         started = ",".join(driver.name for driver in drivers if isinstance(driver, Chat))
-        fleet = Fleet(folder, redis_url, config, TOOLS_FILE, env, ["--with", started])
+        files = {name: text for driver in drivers for name, text in driver.files.items()}
+        fleet = Fleet(folder, redis_url, config, TOOLS_FILE | files, env, ["--with", started])
         for driver in drivers:
             driver.fleet = fleet
         yield stack.enter_context(fleet).start(apis=2, workers=1)

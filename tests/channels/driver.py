@@ -40,6 +40,8 @@ class Target:
     """Top-level blocks of forge.yaml, once entered; merged with the others' one level down."""
     rules: dict = {}  # noqa: RUF012
     """More of what `agent.rules_of` gives, for the platform's own tests."""
+    files: dict = {}  # noqa: RUF012
+    """To put beside forge.yaml."""
     fleet = None
     """Set by the suite. The two live nodes are always `fleet.apis[-2:]`."""
 

@@ -77,6 +77,8 @@ class FakeSlack:
         """Refusals to give to a method's next calls."""
         self.down = set()
         """Methods that answer 503."""
+        self.stalled = set()
+        """Methods that do nothing and never answer."""
         self.violations = []
         """Requests that broke one of Slack's limits."""
         self.sockets = []
@@ -188,7 +190,9 @@ class FakeSlack:
     async def _start(self):
         app = web.Application()
         app.add_routes([web.route("*", "/api/{method}", self._api), web.get("/ws", self._socket)])
-        self._runner = web.AppRunner(app, shutdown_timeout=0.1, access_log=None)
+        self._runner = web.AppRunner(
+            app, shutdown_timeout=0.1, handler_cancellation=True, access_log=None
+        )
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
@@ -219,6 +223,8 @@ class FakeSlack:
         self.calls.append((method, arguments))
         if method == "chat.postMessage":
             self.post_times.append(time.monotonic())
+        if method in self.stalled:
+            await asyncio.Event().wait()
         if method in self.down:
             return web.Response(status=503, text="<h1>Down</h1>", content_type="text/html")
         try:

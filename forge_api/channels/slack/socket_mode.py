@@ -80,7 +80,7 @@ async def _hold_socket(slack: Workspace, app: AsyncApp) -> None:
     handler.client.wss_uri = url
     try:
         async with asyncio.timeout(START_ANEW_AFTER_S) as limit:
-            await handler.client.connect()
+            await handler.connect_async()  # type: ignore[no-untyped-call]
             log.info("Connected to Slack")
             while True:
                 if await handler.client.is_connected():
@@ -89,4 +89,4 @@ async def _hold_socket(slack: Workspace, app: AsyncApp) -> None:
     except TimeoutError:
         log.warning("No socket to Slack for %d s; connecting anew", START_ANEW_AFTER_S)
     finally:
-        await handler.client.close()
+        await handler.close_async()  # type: ignore[no-untyped-call]

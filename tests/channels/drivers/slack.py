@@ -3,12 +3,20 @@ from tests.support.fake_slack import APPROVALS, GENERAL, LEADS, FakeSlack, Refus
 from tests.support.slack_limits import buttons, markup_of, text_of
 
 NIGHT_SHIFT = "S0NIGHT"
+HOOKS = """
+from forge_worker.hooks import Defer, Reply
+
+def hold(reply: Reply):
+    if "for review" in reply.text:
+        return Defer(to="channel:slack:#approvals", approvers=["ana@corp.com"])
+"""
 
 
 class Driver(Chat):
     name = "slack"
     first, second = "channel:slack:#approvals", f"channel:slack:{LEADS}"
     config = {  # noqa: RUF012
+        "security": {"hooks": ["slack_hooks:hold"]},
         "chat": {
             "slack": {
                 "sockets": 4,
@@ -17,8 +25,9 @@ class Driver(Chat):
                 "user_groups": {"night": NIGHT_SHIFT},
                 "allow_bot_ids": ["B0PAGER"],
             }
-        }
+        },
     }
+    files = {"slack_hooks.py": HOOKS}  # noqa: RUF012
     rules = {  # noqa: RUF012
         "night": {"to": first, "approvers": ["group:night"]},
         "unjoined": {"to": "channel:slack:unjoined"},
