@@ -44,7 +44,8 @@ class OAuthClient:
     async def token(self, subject: str) -> str | None:
         """Refreshed if need be, by one process at a time. None if the subject has to connect."""
         try:
-            return await self._of(subject).get_access_token()
+            with _store_faults():
+                return await self._of(subject).get_access_token()
         except oauth.AuthorizationRequiredError:
             return None
 
@@ -91,10 +92,12 @@ class OAuthClient:
 
 @contextmanager
 def _store_faults() -> Iterator[None]:
-    """The SDK wraps them in an error of its own."""
+    """The SDK wraps them. Unwrapped, they make a task wait for Redis rather than fail its call."""
     try:
         yield
     except oauth.OAuthUnavailableError as error:
+        if error.reason != "store_unavailable":
+            raise
         raise StoreUnavailable(str(error)) from error
 
 

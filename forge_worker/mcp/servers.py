@@ -132,6 +132,12 @@ class McpServers:
                 self._adopt(listing, await listing.upstream.list_tools())
             except ToolError as error:
                 self._note_failure(listing, str(error))
+            except StoreUnavailable:
+                raise
+            except Exception:
+                # Otherwise it would end the loop that follows this server, and nobody would know.
+                log.exception("listing the tools of MCP server %r failed", server.name)
+                self._note_failure(listing, "Forge hit an error; see the worker's log")
             else:
                 if listing.failures or not listing.attempts:
                     count = len(listing.names)

@@ -13,6 +13,7 @@ from forge_shared.config.load import load_settings
 from forge_shared.egress.transport import GuardedTransport
 from forge_shared.identity import Identity
 from forge_shared.oauth import client as oauth_client
+from forge_shared.store.connection import StoreUnavailable
 from forge_shared.store.vault import Vault
 from forge_worker.agent import Agent
 from forge_worker.mcp.transports import Visit, Witness
@@ -58,6 +59,20 @@ async def test_a_stale_writer_never_replaces_a_newer_value(connection, settings_
     await vault.replace("token", None, "newer", 60_000)
     assert not await vault.replace("token", "older", None)
     assert await vault.get("token") == "newer"
+
+
+async def test_an_outage_of_redis_is_not_taken_for_a_failed_call(
+    connection, settings_with, upstream
+):
+    async def unavailable(*_):
+        raise StoreUnavailable
+
+    server = {"public_url": "https://forge.test"}
+    mcp = {"servers": [upstream.entry("notes", auth={"type": "user"})]}
+    tool = Agent.load(settings_with(server=server, mcp=mcp), connection).tools["notes__read"]
+    connection.command = unavailable
+    with pytest.raises(StoreUnavailable):
+        await tool.on_behalf_of(ANA)
 
 
 @pytest.fixture
