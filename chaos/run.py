@@ -21,7 +21,6 @@ from chaos.redis_server import OwnRedis
 from forge_cli.local_fleet import LocalFleet
 
 AGENT_ID = "chaos"
-CALLERS = 48
 FAULTS_AT_ONCE = 2
 # With the faults over, a call that has not ended in this time is stuck.
 SETTLE_S = 60
@@ -54,6 +53,9 @@ class Plan:
     faults: int
     time_limit_s: float
     kinds: Sequence[str] = KINDS
+    callers: int = 48
+    apis: int = 3
+    workers: int = 3
     env: Mapping[str, str] = field(default_factory=dict)
     """For every Forge process."""
 
@@ -71,7 +73,7 @@ def run(plan: Plan, program: str, folder: Path, say: Callable[[str], None] = pri
         OwnRedis(program, Path(data)) as server,
     ):
         with LocalFleet(folder, server.url, plan.env) as fleet:
-            fleet.start(apis=3, workers=3)
+            fleet.start(plan.apis, plan.workers)
             summary = asyncio.run(_storm(plan, fleet, server, say))
         export = ("export", "--append", "audit.ndjson", "--save-head", "audit-head.json")
         _forge(plan, folder, "audit", *export, "--redis-url", server.url)
@@ -111,7 +113,9 @@ async def _storm(
             connector=aiohttp.TCPConnector(limit=0),
         ) as session:
             callers = Callers(session, faults.api_urls, plan.seed, replies)
-            calling = asyncio.gather(*(callers.keep_calling(is_enough) for _ in range(CALLERS)))
+            calling = asyncio.gather(
+                *(callers.keep_calling(is_enough) for _ in range(plan.callers))
+            )
             await asyncio.gather(*(keep_hurting() for _ in range(FAULTS_AT_ONCE)))
             await until(lambda: is_enough() or calling.done())
             with suppress(TimeoutError):  # The checker names the calls that are stuck.

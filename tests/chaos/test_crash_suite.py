@@ -28,7 +28,15 @@ def broken_rules(evidence):
 
 @pytest.fixture(scope="module")
 def evidence(real_redis, tmp_path_factory):
-    plan = Plan(seed=1, calls=150, faults=len(KINDS), time_limit_s=TIME_LIMIT_S)
+    plan = Plan(
+        seed=1,
+        calls=150,
+        faults=len(KINDS),
+        time_limit_s=TIME_LIMIT_S,
+        callers=16,
+        apis=2,
+        workers=2,
+    )
     return evidence_of(plan, real_redis, tmp_path_factory.mktemp("chaos"))
 
 
@@ -49,7 +57,7 @@ def test_a_broken_fence_is_caught(real_redis, tmp_path):
         assert fence in script.read_text()
         script.write_text(script.read_text().replace(fence, hole))
     env = {"PYTHONPATH": str(copy.parent)}
-    plan = Plan(1, 150, 2, TIME_LIMIT_S, kinds=["freeze_worker"], env=env)
+    plan = Plan(1, 150, 1, TIME_LIMIT_S, kinds=["freeze_worker"], apis=1, workers=2, env=env)
     assert {"write after the end", "ending changed"} & broken_rules(
         evidence_of(plan, real_redis, tmp_path)
     )

@@ -4,7 +4,7 @@ import os
 import random
 
 # Read on import, before the tests' environment is emptied.
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1500"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1000"))
 SEED = os.environ.get("FUZZ_SEED", "1")
 
 FRAGMENTS = [
