@@ -5,6 +5,7 @@ import json
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from http.cookies import SimpleCookie
 from pathlib import Path
 from typing import Any
 
@@ -79,8 +80,13 @@ class Forge:
         while self.redis.xlen("forge:bench:audit-raw"):  # noqa: ASYNC110 (Redis has no event for it)
             await asyncio.sleep(AUDIT_BUFFER_S)
 
-    async def fetch_inbox(self) -> None:
-        async with self._http.get("/inbox", allow_redirects=False) as response:
+    async def sign_in(self) -> SimpleCookie:
+        form = {"token": self._fleet.token}
+        async with self._http.post("/inbox/sign-in", data=form, allow_redirects=False) as response:
+            return response.cookies
+
+    async def fetch_inbox(self, session: SimpleCookie) -> None:
+        async with self._http.get("/inbox", cookies=session, allow_redirects=False) as response:
             if response.status != 200:
                 raise RuntimeError(f"the inbox answered {response.status}")
             await response.read()

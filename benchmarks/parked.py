@@ -54,11 +54,13 @@ async def _observe(forge: Forge) -> Figures:
         await forge.submit(call_id)
         await forge.until_parked(call_id)
 
+    session = await forge.sign_in()
     return {
         "idle_redis_commands_per_s": idle,
         "new_task_ms": await _median_ms(new_task),
         "list_tasks_ms": await _median_ms(lambda: forge.ask("/tasks")),
         "list_deferrals_ms": await _median_ms(lambda: forge.ask("/deferrals")),
+        "inbox_ms": await _median_ms(lambda: forge.fetch_inbox(session)),
     }
 
 
