@@ -19,7 +19,7 @@ CHATS = [name for name, driver in DRIVERS.items() if issubclass(driver, Chat)]
 @pytest.fixture(scope="session")
 def drivers(request, tmp_path_factory, redis_url):
     """By name, each on the one running fleet."""
-    chosen = [item.name for item in request.session.items if "drivers" in item.fixturenames]
+    chosen = [item.nodeid for item in request.session.items if "drivers" in item.fixturenames]
     names = [name for name in DRIVERS if any(name in test for test in chosen)]
     if any("every_c" in test for test in chosen) or not names:
         names = list(DRIVERS)
