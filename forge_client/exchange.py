@@ -76,6 +76,8 @@ class Exchange:
                 self._id, self._status, self.pause = found, "approved", 0
             case 200, {"id": str(found), "status": "pending"} if found:
                 self._keep_waiting(found)
+            case 409, {"code": "not_approved"} if was_claim:
+                self._keep_waiting(self._id)
             case (200, {"status": "denied", "reason": str(reason), "code": str(code)}) | (
                 409,
                 {"status": str(), "error": str(reason), "code": str(code)},

@@ -88,6 +88,8 @@ class Task(TaskSummary):
     """While it is `input-required`: the call's final arguments as JSON, with nothing hidden."""
     updates: list[Update]
     """From the position that the reader asked for."""
+    claim_expired: bool = False
+    """The time to claim its call is up, and a worker has yet to end it."""
 
 
 def closing_events(

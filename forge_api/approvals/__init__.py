@@ -1,5 +1,6 @@
 """The approval API, for tools that the caller runs itself: ask, wait, claim."""
 
+from contextlib import aclosing
 from typing import Annotated
 
 from msgspec import Meta, Raw, Struct
@@ -22,7 +23,7 @@ from forge_api.requests import (
     read_query,
 )
 from forge_api.routes.tasks import GetQuery
-from forge_api.watching import until_claimable_or_ended, until_paused_or_ended
+from forge_api.watching import moments_to_look, until_claimable_or_ended, until_paused_or_ended
 from forge_shared.jsontext import JsonObject
 from forge_shared.messages import Message, Part
 from forge_shared.store.tasks import CallClaimed
@@ -61,15 +62,23 @@ async def get_approval(request: Request) -> Response:
 
 async def claim(request: Request) -> Response:
     node, caller, task_id = node_of(request), caller_of(request), path_id(request)
-    task = await tasks.read(node, caller, task_id)
-    view = _view(request, task)
-    if caller.key != task.owner:
-        raise ApiError(403, "only the caller that asked may claim", code="not_the_requester")
-    if view["status"] == "approved" and not view["claimed"]:
-        outcome = await node.tasks.claim_call(task_id, owner=caller.key, caller_runs_it=True)
-        if isinstance(outcome, CallClaimed):
-            return json_response(view | {"args": Raw(outcome.args), "claimed": True})
-        view = _view(request, await tasks.read(node, caller, task_id))
+    # A late claim sends the call back through policy, so it can take a second try.
+    async with aclosing(moments_to_look(node, task_id, seconds=POLICY_WAIT_S)) as moments:
+        async for _ in moments:
+            task = await tasks.read(node, caller, task_id)
+            view = _view(request, task)
+            if caller.key != task.owner:
+                message = "only the caller that asked may claim"
+                raise ApiError(403, message, code="not_the_requester")
+            if task.state == "input-required":
+                outcome = await node.tasks.claim_call(
+                    task_id, owner=caller.key, caller_runs_it=True
+                )
+                if isinstance(outcome, CallClaimed):
+                    return json_response(view | {"args": Raw(outcome.args), "claimed": True})
+                view["status"] = "pending"
+            elif task.state == "deferred" or view["status"] != "pending":
+                break
     raise _not_claimable(view)
 
 

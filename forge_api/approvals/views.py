@@ -41,8 +41,7 @@ def _verdict(task: Task) -> JsonObject:
         error = last.metadata.get("error", {"code": task.state})
         kept = {name: error[name] for name in ("code", "required_acr") if name in error}
         return {"status": "denied", "reason": last.message.text if last.message else "", **kept}
-    # The time to claim is up, and a worker has yet to end the task.
-    if any(update.state == "input-required" for update in task.updates):
+    if task.claim_expired:
         reason = "the call was not claimed in time; ask again"
         return {"status": "denied", "reason": reason, "code": "unclaimed"}
     return {"status": "pending"}

@@ -144,6 +144,7 @@ class TaskStore:
             deferral=as_deferral(deferral),
             consent=as_consent(fields.get("consent_id", ""), as_fields(consent)),
             claimable_args=claimable_args,
+            claim_expired=(fields.get("side"), fields.get("side_status")) == ("claim", "expired"),
             updates=[_update.decode(update) for update in updates],
         )
 

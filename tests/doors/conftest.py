@@ -5,13 +5,20 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from forge_shared.store.connection import Connection
 from tests.support.calls import TOOLS_FILE, gated, tool
 from tests.support.fleet import Fleet
 
 HOOKS = """
-from forge_worker.hooks import Deny, Modify, ToolCall
+from pathlib import Path
+
+from forge_worker.hooks import Defer, Deny, Modify, ToolCall
 
 def house_rules(call: ToolCall):
+    if Path(__file__).with_name(f"deny-{call.task_id}").exists():
+        return Deny("no longer")
+    if Path(__file__).with_name(f"defer-{call.task_id}").exists():
+        return Defer(approvers=["ana@corp.com"])
     command = str(call.args.get("command"))
     if "forbidden" in command:
         return Deny("not in this house")
@@ -72,6 +79,20 @@ async def operator(client):
     yield api
     for deferral in (await api.get("/deferrals")).json()["deferrals"]:
         await api.post(f"/tasks/{deferral['task_id']}/cancel")
+
+
+@pytest.fixture
+async def later(fleet, redis_url):
+    """`await later(approval, policy)`: it was cleared a minute ago, and policy now says this."""
+    connection = Connection(redis_url, fleet.config["agent_id"])
+
+    async def age(approval, policy="allow"):
+        (fleet.folder / f"{policy}-{approval['id']}").touch()
+        task = connection.keys.of("task", approval["id"])
+        await connection.command("HINCRBY", task, "side_at", -60_000)
+
+    yield age
+    await connection.close()
 
 
 @pytest.fixture

@@ -36,13 +36,18 @@ async def test_an_ungated_call_is_approved_at_once_and_claimed_once(agent):
     assert await answer(agent, asked) == claimed == asked | {"claimed": True}
 
 
-async def test_a_gated_call_waits_and_one_of_many_claims_wins(agent, operator, client):
+@pytest.mark.parametrize("is_late", [False, True])
+async def test_a_gated_call_waits_and_one_of_many_claims_wins(
+    agent, operator, client, later, is_late
+):
     asked = await ask(agent, "refund", amount=500)
     assert asked["status"] == "pending"
     assert refusal(await claim(agent, asked)) == (409, "not_approved")
     polling = asyncio.create_task(answer(agent, asked))
     deferral = await decide_next(operator)
     assert (await polling)["status"] == "approved"
+    if is_late:
+        await later(asked)
 
     nodes = [agent, await client("agent", node=1)]
     claims = await asyncio.gather(*(claim(node, asked) for node in nodes * 10))
@@ -59,6 +64,18 @@ async def test_a_gated_call_waits_and_one_of_many_claims_wins(agent, operator, c
         "deferral_id": deferral["id"],
         "args_digest": deferral["args_digest"],
     }
+
+
+@pytest.mark.parametrize("amount", [5, 500], ids=["ungated", "approved"])
+@pytest.mark.parametrize(("policy", "code"), [("deny", "denied"), ("defer", "not_approved")])
+async def test_a_late_claim_meets_todays_policy(agent, operator, later, amount, policy, code):
+    asked = await ask(agent, "refund", amount=amount)
+    if asked["status"] == "pending":
+        await decide_next(operator)
+    assert (await answer(agent, asked))["status"] == "approved"
+    await later(asked, policy)
+    assert refusal(await claim(agent, asked)) == (409, code)
+    assert len(await pending(operator)) == (policy == "defer")
 
 
 async def test_the_claim_gives_the_edit_and_only_its_owner_sees_redacted_values(agent, operator):

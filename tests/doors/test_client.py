@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 
 from forge_client import Denied, Forge, ForgeError
-from tests.doors.asking import decide_next, next_request, pending
+from tests.doors.asking import ask, decide_next, next_request, pending
 from tests.doors.programs import finished, running
 from tests.support.waiting import wait_until
 
@@ -130,6 +130,13 @@ async def test_a_key_resumes_the_wait_and_is_good_for_one_run(fleet, forge, oper
     assert (approval.id, approval.approver) == (deferral["task_id"], "bo")
     with pytest.raises(Denied, match="spent"):
         forge.require("refund", {"amount": 500}, key="job 1")
+
+
+async def test_it_waits_again_if_policy_asks_anew_at_the_claim(forge, agent, client, later):
+    await later(await ask(agent, "refund", {"Idempotency-Key": "late"}, amount=5), "defer")
+    waiting = asyncio.create_task(forge.arequire("refund", {"amount": 5}, key="late"))
+    await decide_next(await client("ana"))
+    assert (await waiting).approver == "ana@corp.com"
 
 
 async def test_a_wait_outlives_its_api_node(fleet, operator, caplog):

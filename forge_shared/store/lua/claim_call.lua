@@ -1,8 +1,12 @@
 -- A caller claims a cleared call. If Forge runs the tool, a worker is woken to do so. If the
--- caller does, the claim is the started mark: it spends the approval and ends the turn.
+-- caller does, the claim is the started mark: it spends the approval and ends the turn. Unless it
+-- comes late: then a worker is woken to put the call to today's policy, and to clear it again.
 -- arg: task_id, owner; for a call that the caller runs, detail, closing_events and event.
 -- Replies: claimed, with the arguments; not_claimable, with the task's state; not_found.
 --#include waits
+
+-- A caller that was waiting claims well within this.
+local CLEARANCE_FRESH_MS = 2000
 
 return once(function()
   local task = load_task(arg.task_id)
@@ -16,8 +20,9 @@ return once(function()
     return { 'not_claimable', task.state }
   end
 
+  local is_fresh = now - tonumber(task.side_at) < CLEARANCE_FRESH_MS
   end_side_wait(task, 'granted')
-  if arg.detail then
+  if arg.detail and is_fresh then
     local fields = { tool = cleared.tool, args_digest = cleared.digest }
     fields.deferral_id = task.waits and task.deferral_id
     audit(arg.event, task, cjson.encode(fields))
@@ -27,6 +32,7 @@ return once(function()
   else
     resume(task)
     announce(task)
+    if arg.detail then return { 'not_claimable', task.state } end
   end
   return { 'claimed', cleared.args }
 end)
