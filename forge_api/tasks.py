@@ -97,10 +97,10 @@ async def send(
             assert_never(outcome)
 
 
-async def free_key(node: Node, caller: Identity, idempotency_key: str, task_id: str) -> None:
-    """Let the key with which an ended task was sent start another."""
-    if idempotency := _idempotency(caller, idempotency_key, None):
-        await node.tasks.forget_answer(idempotency, task_id)
+async def free_key(node: Node, caller: Identity, idempotency_key: str, task_id: str) -> bool:
+    """Let the key with which an ended task was sent start another. False if it already could."""
+    idempotency = _idempotency(caller, idempotency_key, None)
+    return idempotency is not None and await node.tasks.forget_answer(idempotency, task_id)
 
 
 async def read(node: Node, caller: Identity, task_id: str, *, since: int | None = 0) -> Task:

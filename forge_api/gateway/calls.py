@@ -49,25 +49,31 @@ class Call:
 
     async def attend(self, client: Client) -> Standing:
         """Start the call or attach to it, and wait until there is something to tell the client."""
+        ends_at = time.monotonic() + self._node.config.gateway.wait.total_seconds()
+        while True:
+            standing = await self._join(client, ends_at)
+            task = standing.task
+            if task.state not in ENDED:
+                return standing
+            # Identical calls that overlap share a decision. With none, each is owed its own run.
+            if await self._take_outcome(task, client) or task.deferral:
+                return standing
+
+    async def _join(self, client: Client, ends_at: float) -> Standing:
         accepted = await self._send()
         earlier = None if accepted.is_new else await self._read(accepted)
         if earlier and earlier.state in ENDED:
             if time.time() - earlier.updated_at / 1000 < OUTCOME_KEPT_S:
-                await self._hand_over(earlier, client)
                 return Standing(earlier, ended_earlier=True)
             await self._free_key(earlier)
             accepted = await self._send()
         elif earlier and earlier.consent and not client.has_consent_link:
             caller = self._origin.caller
             await until_claimable_or_ended(self._node, caller, earlier.id, CONSENT_LAG_S)
-        task = await self._follow(accepted, client)
-        if task.state in ENDED:
-            await self._hand_over(task, client)
-        return Standing(task)
+        return Standing(await self._follow(accepted, client, ends_at - time.monotonic()))
 
-    async def _follow(self, accepted: Accepted, client: Client) -> Task:
+    async def _follow(self, accepted: Accepted, client: Client, wait_s: float) -> Task:
         node, task = self._node, accepted.created
-        wait_s = node.config.gateway.wait.total_seconds()
         async with aclosing(moments_to_look(node, accepted.task_id, seconds=wait_s)) as moments:
             async for _ in moments:
                 # The task was accepted, so an outage is outwaited rather than reported.
@@ -88,11 +94,14 @@ class Call:
             raise store_unavailable()
         return task
 
-    async def _hand_over(self, task: Task, client: Client) -> None:
-        """Comes before the reply, or a quick client's next call would get this outcome again."""
+    async def _take_outcome(self, task: Task, client: Client) -> bool:
+        """False if another client has taken it.
+
+        Comes before the reply, or a quick client's next call would get this outcome again.
+        """
         with suppress(StoreUnavailable):
-            if not await client.is_gone():
-                await self._free_key(task)
+            return await client.is_gone() or await self._free_key(task)
+        return True
 
     async def _send(self) -> Accepted:
         return await tasks.send(
@@ -105,5 +114,5 @@ class Call:
         ends = (position for position, update in enumerate(task.updates) if update.state in ENDED)
         return as_of(task, next(ends, len(task.updates) - 1))
 
-    async def _free_key(self, task: Task) -> None:
-        await tasks.free_key(self._node, self._origin.caller, self._key, task.id)
+    async def _free_key(self, task: Task) -> bool:
+        return await tasks.free_key(self._node, self._origin.caller, self._key, task.id)

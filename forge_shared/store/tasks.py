@@ -126,8 +126,10 @@ class TaskStore:
                 return NotFound()
         raise UnexpectedReply("submit", reply)
 
-    async def forget_answer(self, idempotency: Idempotency, task_id: str) -> None:
-        await self._connection.script("forget_answer", answer=idempotency.name, task_id=task_id)
+    async def forget_answer(self, idempotency: Idempotency, task_id: str) -> bool:
+        """False if it was forgotten already."""
+        reply = await self._transitions.run("forget_answer", idempotency, task_id=task_id)
+        return bool(reply == ["freed"])
 
     async def read(self, task_id: str, *, since: int | None = 0) -> Task | None:
         """The task with its updates from position `since`, or with none."""

@@ -15,6 +15,7 @@ from tests.gateway.clients import (
     texts,
 )
 from tests.support.calls import approve, decide, effects, ended, release
+from tests.support.waiting import wait_until
 
 
 @pytest.mark.parametrize("era", ERAS)
@@ -82,6 +83,32 @@ async def test_clients_that_wait_together_share_one_run(fleet, operator, refund)
     await approve(operator, task_id)
     assert [texts(result) for result in await waiters] == [["refunded 250 EUR"]] * 3
     assert len(effects(fleet.folder, task_id)) == 1
+
+
+async def test_ungated_calls_that_overlap_each_get_a_run(fleet):
+    waiting, task_ids = asyncio.Barrier(3), set()
+
+    async def call():
+        async def on_progress(progress, total, message):
+            if progress == 0:
+                await waiting.wait()
+
+        async with connect(fleet, token=OTHER_TOKEN) as client:
+            return await client.call_tool("linger", {}, progress_callback=on_progress)
+
+    def release_what_runs():
+        for effect in effects(fleet.folder)[before:]:
+            task_ids.add(effect["task"])
+            release(fleet.folder, effect["task"])
+        return calls.done()
+
+    before = len(effects(fleet.folder))
+    calls = asyncio.gather(call(), call())
+    await waiting.wait()
+    await wait_until(release_what_runs, what="both results")
+    assert [texts(result) for result in await calls] == [["done lingering"]] * 2
+    assert {about(result)["task_id"] for result in await calls} == task_ids
+    assert len(task_ids) == 2
 
 
 async def test_a_result_that_nobody_received_goes_to_the_next_retry(fleet, operator):
