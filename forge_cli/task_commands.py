@@ -19,6 +19,7 @@ from forge_cli.options import (
 from forge_cli.terminal import fail, print_json, print_table, say, say_lines
 from forge_cli.views import QUOTED, show_deferral, show_task, status_text
 from forge_shared.jsontext import JsonObject
+from forge_shared.tasks import TaskState
 
 INTERRUPTED = 130
 
@@ -64,7 +65,7 @@ def send(
 
 def task(
     task_id: Annotated[str | None, typer.Argument(help="Leave out to list tasks.")] = None,
-    state: Annotated[str | None, typer.Option(help="List only tasks in this state.")] = None,
+    state: Annotated[TaskState | None, typer.Option(help="List only tasks in this state.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="List at most this many.")] = 50,
     as_json: JsonOption = False,
     url: UrlOption = None,

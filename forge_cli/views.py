@@ -87,7 +87,9 @@ def show_task(client: ForgeClient, task: JsonObject) -> None:
 
 def status_text(task: JsonObject) -> str:
     parts = (task["status"].get("message") or {}).get("parts", ())
-    return "\n".join(part["text"] for part in parts if part.get("text"))
+    # A model's failure has a text that suits any end user, and its cause apart from that.
+    cause = task.get("metadata", {}).get("error", {}).get("detail")
+    return "\n".join(filter(None, [*(part.get("text") for part in parts), cause]))
 
 
 def time_left(deadline: str) -> str:

@@ -106,6 +106,12 @@ def test_bad_input_is_named_and_nothing_is_sent(forge, node, words, cause):
     assert cause in result.stderr
 
 
+def test_an_unknown_state_is_answered_with_the_known_ones(forge, node):
+    result = forge("task", "--state", "pending")
+    assert (result.exit_code, node.requests) == (2, [])
+    assert "'deferred'" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("reply", "advice"),
     [
@@ -136,6 +142,18 @@ def test_send_resumes_a_dropped_stream_where_it_was(forge, node):
     assert (result.exit_code, json.loads(result.stdout)) == (0, done)
     assert [r.headers["Last-Event-ID"] for r in node.requests[1:]] == [None, "7-0", "7-0"]
     assert "forge approve t --deferral d1 --url http://127.0.0.1:" in result.stderr
+
+
+def test_send_and_task_show_why_a_model_failed(forge, node):
+    failed = {
+        "id": "t",
+        "status": {"state": "failed", "message": {"parts": [{"text": "something went wrong"}]}},
+        "metadata": {"error": {"code": "model_error", "detail": "openai/x: HTTP 401"}},
+    }
+    node.replies += [(202, {"id": "t"}), (200, f"event: result\ndata: {json.dumps(failed)}\n\n")]
+    node.replies += [(200, failed)]
+    for shown in (forge("send", "hello").stderr, forge("task", "t").stdout):
+        assert shown.endswith("  | something went wrong\n  | openai/x: HTTP 401\n")
 
 
 def test_pending_reads_every_page_states_cuts_and_puts_unknown_outcomes_first(forge, node):
