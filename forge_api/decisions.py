@@ -207,7 +207,11 @@ def _recorded(outcome: DecideOutcome, decision: Decision) -> Recorded:
                 409,
                 f"defer: no pending deferral for task {to_json(decision.task_id)}",
                 code="already_decided",
-                details={"status": status, "approver": approver},
+                details={
+                    "status": status,
+                    "approver": approver,
+                    "hint": f"it was already {status} by {approver}",
+                },
             )
         case KeyReused():
             raise key_reused()
@@ -219,7 +223,11 @@ def _recorded(outcome: DecideOutcome, decision: Decision) -> Recorded:
 
 def _none_pending(status: DeferralStatus | None = None) -> ApiError:
     code = f"deferral_{status}" if status else "no_pending_deferral"
-    details = {"status": status} if status else None
+    details = (
+        {"status": status, "hint": f"it is {status}; send the task again to ask anew"}
+        if status
+        else {"hint": "check that the id is a task's, and that the task is paused"}
+    )
     return ApiError(404, "no pending deferral for task", code=code, details=details)
 
 

@@ -91,6 +91,7 @@ async def test_a_reject_fails_the_task_and_cannot_be_overturned(fleet, api):
         "rejected",
         "bob",
     )
+    assert late.json()["hint"] == "it was already rejected by bob"
     assert effects(fleet.folder, task_id) == []
 
 
@@ -100,7 +101,8 @@ async def test_silence_denies(fleet, api):
     assert status_text(task) == "before tool exec hook: defer: no decision within 300ms (auto-deny)"
     (line,) = await audit_trail(api, task_id, "task_deferred_timeout")
     assert line["fields"].items() >= {"tool": "hasty", "timeout_ms": 300, "wait_ms": 300}.items()
-    assert (await decide(api, task_id)).status_code == 404
+    late = await decide(api, task_id)
+    assert (late.status_code, late.json()["hint"].split(";")[0]) == (404, "it is expired")
     assert effects(fleet.folder, task_id) == []
 
 
