@@ -1,6 +1,7 @@
 """Reading a request's body, query and headers, within limits."""
 
 import asyncio
+from codecs import BOM_UTF8
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -42,7 +43,8 @@ async def read_body(request: Request) -> bytes:
 async def read_json(
     request: Request, shape: type[T], *, complaint: str = "invalid body", optional: bool = False
 ) -> T:
-    body = await read_body(request)
+    # Windows editors put the mark in a file, and `curl -d @file` sends it.
+    body = (await read_body(request)).removeprefix(BOM_UTF8)
     try:
         return parse_json(b"{}" if optional and not body.strip() else body, shape)
     except BadJson as error:

@@ -170,6 +170,11 @@ async def test_a_bad_send_is_refused_with_its_cause(api, body, status, cause):
     assert cause in response.json()["error"]
 
 
+async def test_a_body_may_start_with_a_byte_order_mark(api):
+    body = json.dumps({"task": {"message": call_of("note", text="saved")}}).encode("utf-8-sig")
+    assert status_text((await api.post("/tasks/send", content=body)).json()) == "noted saved"
+
+
 async def test_a_body_with_no_length_is_limited_too(api):
     async def chunks():
         for _ in range(33):
