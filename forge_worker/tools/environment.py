@@ -29,8 +29,8 @@ def user_environment(settings: Settings) -> Iterator[None]:
     """For the length of the block, `os.environ` is as `prepare_process` would leave it."""
     changes = _changes(settings)
     earlier = {name: os.environ.get(name) for name in changes}
-    _apply(changes)
     try:
+        _apply(changes)
         yield
     finally:
         _apply(earlier)
@@ -45,5 +45,10 @@ def _apply(values: Mapping[str, str | None]) -> None:
     for name, value in values.items():
         if value is None:
             os.environ.pop(name, None)
-        else:
+            continue
+        try:
             os.environ[name] = value
+        except UnicodeEncodeError:
+            raise ConfigError(
+                f".env: {name} has a character that this locale lacks; set PYTHONUTF8=1"
+            ) from None

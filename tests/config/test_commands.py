@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from msgspec import inspect
 
 from forge_shared.config.load import load_settings
@@ -64,6 +65,16 @@ def test_validate_imports_the_tools(tmp_path):
     result = forge("validate", "--json", cwd=tmp_path)
     assert result.returncode == 1
     assert "absent" in json.loads(result.stdout)["errors"][0]
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its environment is UTF-8 in any locale")
+def test_a_variable_that_the_locale_cannot_hold_is_named(tmp_path, monkeypatch):
+    forge("init", cwd=tmp_path)
+    (tmp_path / ".env").write_text("OWNER=Zo\u00eb", encoding="utf-8")
+    monkeypatch.setenv("LC_ALL", "C")
+    monkeypatch.setenv("PYTHONUTF8", "0")
+    (error,) = json.loads(forge("validate", "--json", cwd=tmp_path).stdout)["errors"]
+    assert error.endswith(".env: OWNER has a character that this locale lacks; set PYTHONUTF8=1")
 
 
 def keys(shape):
