@@ -27,6 +27,8 @@ def tokens(*identities, operators=""):
         ("defer: {tools: {refund: }}", "security.defer: enabled is missing"),
         ("defer: {enabled: , tools: {refund: }}", "security.defer.enabled: has no value"),
         ("defer: {enabled: true, tools: {refnd: }}", 'no known tool; did you mean "refund"?'),
+        ("defer: {enabled: true, tools: {cli_exec: }}", "tools.cli_exec: matches no known tool"),
+        ("defer: {tool: {refund: }}", 'security.defer.tool: unknown key; did you mean "tools"?'),
         ("defer: {enabled: true, tools: {Refund: }}", 'did you mean "refund"?'),
         ("defer: {enabled: true, tools: {github__*: }}", "matches no known tool"),
         ("defer: {enabled: true, tools: {web_search: }}", "lacks this Go Forge built-in"),
