@@ -144,7 +144,7 @@ def _follow(client: ForgeClient, task_id: str) -> JsonObject:
             if deferral and deferral["id"] not in shown:
                 shown.add(deferral["id"])
                 show_deferral(client, task_id, deferral)
-            elif event == "progress":
+            elif event == "progress" or latest["status"]["state"] == "auth-required":
                 say(status_text(latest), err=True)
     except KeyboardInterrupt:
         say(err=True)

@@ -96,7 +96,7 @@ def _store_faults() -> Iterator[None]:
     try:
         yield
     except oauth.OAuthUnavailableError as error:
-        if error.reason != "store_unavailable":
+        if error.reason != "store_failed":
             raise
         raise StoreUnavailable(str(error)) from error
 

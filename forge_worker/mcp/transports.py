@@ -134,6 +134,8 @@ class StdioTransport:
                 started.set_result(client)
                 await asyncio.Event().wait()
         except Exception as error:
+            if isinstance(error, OSError):
+                error.filename = self._parameters.command  # uvloop leaves it out.
             with suppress(asyncio.InvalidStateError):
                 started.set_exception(error)
 

@@ -49,6 +49,7 @@ def fleet(tmp_path_factory, redis_url, notes, late):
         ),
         notes.entry("unset", auth={"type": "bearer", "token_env": "UNSET_TOKEN"}),
         notes.entry("typo", auth=BEARER),
+        {"name": "gone", "transport": "stdio", "command": "no-such", "tools": {"allow": ["*"]}},
         late.entry("late", tools={"allow": ["read"]}),
     ]
     config = {
@@ -122,7 +123,8 @@ async def test_a_misspelt_rule_withholds_the_server_instead_of_ungating_it(api, 
     assert notes.calls == []
 
 
-async def test_a_missing_token_is_named(api):
+async def test_a_missing_token_or_program_is_named(api):
+    assert "No such file or directory: 'no-such'" in await answer(api, "gone__read")
     assert "UNSET_TOKEN is not set" in await answer(api, "unset__read")
 
 

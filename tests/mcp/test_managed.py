@@ -1,6 +1,8 @@
 """A platform holds the grants; Forge parks and resumes."""
 
+import asyncio
 import json
+import sys
 from contextlib import AsyncExitStack
 
 import pytest
@@ -65,6 +67,21 @@ async def test_the_link_is_the_platforms_and_its_signal_resumes_the_call(ana, op
     await operator.post("/mcp/consent", json={"subject": ana.email, "server": "alias"})
 
     assert {await ana.answer(task_id) for task_id in tasks} == {f"read  as {ana.email}"}
+
+
+async def test_forge_send_prints_the_link_and_then_the_result(fleet, platform):
+    sending = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "forge_cli", "send", "--tool", "notes__read"),
+        env={"FORGE_URL": fleet.apis[0].url, "FORGE_AUTH_TOKEN": fleet.token},
+        cwd=fleet.folder,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    try:
+        await asyncio.wait_for(sending.stderr.readuntil(b"Open this link to continue: http"), 30)
+    finally:
+        platform.grant("internal/forge-internal", "notes")
+    assert (await sending.communicate())[0] == b"read  as internal/forge-internal\n"
 
 
 async def test_a_signal_without_a_grant_runs_nothing(ana, operator, platform, upstream):
