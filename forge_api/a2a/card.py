@@ -24,7 +24,14 @@ def agent_card(node: Node) -> JsonObject:
     skills = [
         _skill(tool.name, tool.description or f"The {tool.name} tool", "tool")
         for tool in config.tools
+        if not tool.external
     ]
+    # A card must have at least one. Every agent has http_request.
+    fallback = (
+        _skill("chat", "Answers a message", "chat")
+        if node.settings.models
+        else _skill("http_request", "The http_request tool", "tool")
+    )
     return {
         "name": config.agent_id,
         "description": config.description or f"The {config.agent_id} agent",
@@ -46,8 +53,7 @@ def agent_card(node: Node) -> JsonObject:
             "pushNotifications": offers_push(node),
             "extensions": [extension],
         },
-        # A card must have at least one.
-        "skills": skills or [_skill("chat", "Answers a message", "chat")],
+        "skills": skills or [fallback],
     } | _security(node.authenticator.security_schemes())
 
 

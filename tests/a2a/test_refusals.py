@@ -3,12 +3,14 @@ from dataclasses import replace
 import pytest
 
 from forge_api.a2a import turns, views
+from forge_api.a2a.card import agent_card
 from forge_shared.consent import ConsentPrompt
 from forge_shared.identity import RUNTIME
 from forge_shared.messages import agent_says
 from forge_shared.store.connection import Connection
 from forge_shared.tasks import Update, UpdateDetail
 from tests.a2a.wire import PAUSE, call, message, old_message, post, refusal, rpc, start, state
+from tests.support.calls import tool
 
 
 async def every_way_to_send(api):
@@ -61,6 +63,13 @@ async def test_a_fault_goes_to_the_log_and_not_to_the_caller(lone_node, monkeypa
         assert response.json()["error"]["code"] in (-32603, 500)
         assert "inner workings" not in response.text
     assert "inner workings" in caplog.text
+
+
+@pytest.mark.parametrize(("own", "skills"), [([tool("note")], ["note"]), ([], ["http_request"])])
+async def test_the_card_offers_no_skill_that_a_send_would_refuse(lone_node, own, skills):
+    node, api = lone_node(tools=[{"name": "Bash", "external": True}, *own])
+    assert [skill["id"] for skill in agent_card(node)["skills"]] == skills
+    assert state(await start(api, call(skills[0]))) == "SUBMITTED"
 
 
 async def test_push_is_not_offered_where_egress_denies_all(lone_node):
