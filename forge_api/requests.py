@@ -6,6 +6,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 from starlette.requests import Request
+from starlette.types import Message, Receive
 
 from forge_api.errors import ApiError, quoted
 from forge_shared.jsontext import BadJson, parse_json
@@ -38,6 +39,16 @@ async def read_body(request: Request) -> bytes:
         message = f"the request body did not arrive within {BODY_TIMEOUT_S} s"
         raise ApiError(408, message, code="body_timeout") from None
     return bytes(body)
+
+
+def replaying(body: bytes, receive: Receive) -> Receive:
+    """For an SDK that reads the body itself, after `read_body` has checked it."""
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
 
 
 async def read_json(

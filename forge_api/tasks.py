@@ -13,7 +13,7 @@ from forge_api.requests import checked_id
 from forge_shared import tracing
 from forge_shared.config.security import DeferConfig
 from forge_shared.identity import Identity
-from forge_shared.messages import Message, Part
+from forge_shared.messages import Message, call_part
 from forge_shared.redaction import redact
 from forge_shared.store.tasks import (
     Accepted,
@@ -129,5 +129,5 @@ def _with_arguments_redacted(message: Message, defer: DeferConfig) -> Message:
     call = message.direct_call
     if call is None or not (names := defer.redacted_names(call.tool)):
         return message
-    hidden = Part("data", data={"tool": call.tool, "args": redact(call.args, names)})
+    hidden = call_part(call.tool, redact(call.args, names))
     return replace(message, parts=tuple(hidden if p.is_call else p for p in message.parts))

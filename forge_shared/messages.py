@@ -51,5 +51,9 @@ class Message(Struct, frozen=True, omit_defaults=True):
         )
 
 
+def call_part(tool: str, args: object) -> Part:
+    return Part("data", data={"tool": tool, "args": args})
+
+
 def agent_says(text: str) -> Message:
     return Message("agent", (Part("text", text=text),))

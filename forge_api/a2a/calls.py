@@ -10,7 +10,7 @@ from a2a.server.routes import ServerCallContextBuilder
 from a2a.utils import errors
 from starlette.requests import Request
 
-from forge_api.errors import ApiError
+from forge_api.errors import ApiError, store_unavailable
 from forge_shared.store.connection import StoreUnavailable
 from forge_shared.store.paging import BadCursor
 
@@ -45,8 +45,8 @@ class Call:
             raise
         except ApiError as error:
             raise self.translated(error) from None
-        except StoreUnavailable:
-            raise self.translated(_store_unavailable()) from None
+        except StoreUnavailable as cause:
+            raise self.translated(store_unavailable(cause)) from None
         except BadCursor:
             message = "invalid pageToken; pass the nextPageToken of the previous page"
             raise errors.InvalidParamsError(message) from None
@@ -55,7 +55,8 @@ class Call:
             raise internal_error() from None
 
     def translated(self, error: ApiError) -> errors.A2AError:
-        message, data = str(error), {"code": error.code}
+        # Here, a message's id is its Idempotency-Key.
+        message, data = str(error).replace("Idempotency-Key", "messageId"), {"code": error.code}
         if error.status in HTTP_STATUSES:
             self.refusal = error
             return errors.InternalError(message, data)
@@ -65,8 +66,6 @@ class Call:
             case "task_busy":
                 message = "this context already has an active task; wait for it, or cancel it"
                 return errors.UnsupportedOperationError(message, data)
-            case "idempotency_key_reused":
-                message = "this messageId was first used for a different message; use a new one"
         return errors.InvalidParamsError(message, data)
 
 
@@ -84,13 +83,3 @@ def call_of(context: ServerCallContext) -> Call:
 
 def internal_error() -> errors.A2AError:
     return errors.InternalError("internal error; see this node's log")
-
-
-def _store_unavailable() -> ApiError:
-    return ApiError(
-        503,
-        "Redis is not answering, so this request may or may not have taken effect; "
-        "repeat it, with the same messageId if it has one",
-        code="store_unavailable",
-        headers={"Retry-After": "1"},
-    )

@@ -10,7 +10,7 @@ from a2a.extensions.common import get_requested_extensions
 from a2a.server import jsonrpc_models
 from a2a.server.request_handlers.response_helpers import build_error_response
 from a2a.server.routes import create_jsonrpc_routes, create_rest_routes
-from a2a.types import TaskState
+from a2a.types import TaskState, a2a_pb2
 from a2a.utils import errors
 from a2a.utils.error_handlers import build_rest_error_payload
 from sse_starlette import EventSourceResponse
@@ -24,13 +24,14 @@ from forge_api.a2a.card import PATH, PAUSE_EXTENSION, VERSIONS
 from forge_api.a2a.handler import Handler
 from forge_api.errors import ApiError, json_response, quoted
 from forge_api.node import Node
-from forge_api.requests import read_body
+from forge_api.requests import read_body, replaying
 from forge_shared.jsontext import BadJson, JsonObject, parse_json
 
 log = logging.getLogger(__name__)
 
 INTERNAL_ERROR = errors.JSON_RPC_ERROR_CODE_MAP[errors.InternalError]
 EXTENSION_HEADERS = ("A2A-Extensions", "X-A2A-Extensions")
+METHODS = tuple(a2a_pb2.DESCRIPTOR.services_by_name["A2AService"].methods_by_name)
 
 
 class _RpcError(msgspec.Struct):
@@ -39,15 +40,6 @@ class _RpcError(msgspec.Struct):
 
 class _RpcReply(msgspec.Struct):
     error: _RpcError | None = None
-
-
-class _ReadRequest(Request):
-    """A request whose body has been read within the limits."""
-
-    read: bytes
-
-    async def body(self) -> bytes:
-        return self.read
 
 
 class Door:
@@ -97,8 +89,8 @@ class Door:
         for route in self._routes:
             match, found = route.matches(scope)
             if match is Match.FULL:
-                request = _ReadRequest({**scope, **found, SCOPE_KEY: call})
-                request.read = body
+                receive = replaying(body, call.request.receive)
+                request = Request({**scope, **found, SCOPE_KEY: call}, receive)
                 return cast(Response, await route.endpoint(request))
         raise errors.MethodNotFoundError(f"no route for {scope['method']} {quoted(scope['path'])}")
 
@@ -110,6 +102,14 @@ def _is_rpc(request: Request) -> bool:
 def _version(request: Request) -> str:
     named = request.headers.get("A2A-Version") or request.query_params.get("A2A-Version")
     return ".".join((named or "0.3").strip().split(".")[:2])
+
+
+def _version_needed(request: Request, method: object) -> str | None:
+    if not _is_rpc(request):
+        return "0.3" if request.scope["path"].startswith(f"{PATH}/v1/") else "1.0"
+    if isinstance(method, str) and "/" in method:
+        return "0.3"
+    return "1.0" if method in METHODS else None
 
 
 def _parsed(body: bytes) -> object:
@@ -126,8 +126,10 @@ def _check(call: Call, content: object, method: object) -> None:
         )
     if method in ("tasks/send", "tasks/sendSubscribe"):
         raise errors.MethodNotFoundError(f"{method} is Go Forge's dialect, which is served at /")
-    if isinstance(method, str) and "/" in method and call.version != "0.3":
-        raise errors.VersionNotSupportedError(f"{quoted(method)} needs A2A-Version 0.3")
+    if (needed := _version_needed(call.request, method)) not in (None, call.version):
+        raise errors.VersionNotSupportedError(
+            f"this request needs the header A2A-Version: {needed}"
+        )
     if not values.is_small(content, values.MAX_DEPTH):
         raise errors.InvalidRequestError(
             f"an A2A request can hold {values.MAX_VALUES} JSON values, {values.MAX_DEPTH} levels "

@@ -25,7 +25,7 @@ from forge_api.requests import (
 from forge_api.routes.tasks import GetQuery
 from forge_api.watching import moments_to_look, until_claimable_or_ended, until_paused_or_ended
 from forge_shared.jsontext import JsonObject
-from forge_shared.messages import Message, Part
+from forge_shared.messages import Message, call_part
 from forge_shared.store.tasks import CallClaimed
 from forge_shared.tasks import Task
 
@@ -41,7 +41,7 @@ class AskBody(Struct, forbid_unknown_fields=True):
 @rate_limited
 async def ask(request: Request) -> Response:
     node, body = node_of(request), await read_json(request, AskBody)
-    call = Message("user", (Part("data", data={"tool": body.tool, "args": body.args}),))
+    call = Message("user", (call_part(body.tool, body.args),))
     key = idempotency_key(request)
     accepted = await tasks.send(
         node, origin_of(request), None, call, idempotency_key=key, external=True

@@ -14,7 +14,7 @@ from forge_api.errors import store_unavailable
 from forge_api.node import Node, Origin
 from forge_api.watching import IsGone, as_of, moments_to_look, until_claimable_or_ended
 from forge_shared.jsontext import JsonObject
-from forge_shared.messages import Message, Part
+from forge_shared.messages import Message, call_part
 from forge_shared.store.connection import StoreUnavailable
 from forge_shared.store.tasks import Accepted, message_digest
 from forge_shared.tasks import ENDED, Task
@@ -43,7 +43,7 @@ class Call:
     def __init__(self, node: Node, origin: Origin, tool: str, args: JsonObject) -> None:
         self._node = node
         self._origin = origin
-        self._message = Message("user", (Part("data", data={"tool": tool, "args": args}),))
+        self._message = Message("user", (call_part(tool, args),))
         # No header can hold a line break, so no other door can name this key.
         self._key = f"mcp\n{message_digest(self._message)}"
 

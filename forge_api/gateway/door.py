@@ -11,7 +11,7 @@ from forge_api.errors import json_response
 from forge_api.gateway import withdrawals
 from forge_api.gateway.handler import build_server
 from forge_api.node import Node
-from forge_api.requests import read_body
+from forge_api.requests import read_body, replaying
 from forge_shared.jsontext import BadJson, JsonObject, parse_json
 
 
@@ -43,16 +43,7 @@ class Door:
         # handshake-era client that has hung up.
         manager = StreamableHTTPSessionManager(self._server, stateless=True)
         async with manager.run():
-            await manager.handle_request(scope, _starting_with(body, receive), send)
-
-
-def _starting_with(body: bytes, receive: Receive) -> Receive:
-    unread: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def replay() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return replay
+            await manager.handle_request(scope, replaying(body, receive), send)
 
 
 def _naming_a_session(send: Send) -> Send:

@@ -176,8 +176,9 @@ def old_streaming(part):
         (("GetTask", {"id": "a", "historyLength": -1}, "1.0"), -32602, "history length"),
         (("GetTask", {"id": "é"}, "1.0.1"), -32001, "not found"),
         (("GetTask", {"id": "a"}, "1.1"), -32009, "use 1.0 or 0.3"),
-        (("GetTask", {"id": "a"}, ""), -32009, "1.0"),
-        (("tasks/get", {"id": "a"}, "1.0"), -32009, "needs A2A-Version 0.3"),
+        (("GetTask", {"id": "a"}, ""), -32009, "needs the header A2A-Version: 1.0"),
+        (("Unheard", {}, ""), -32601, "not found"),
+        (("tasks/get", {"id": "a"}, "1.0"), -32009, "needs the header A2A-Version: 0.3"),
         (("tasks/send", {}, ""), -32601, "served at /"),
         (("GetExtendedAgentCard", {}, "1.0"), -32004, "no extended card"),
     ],
@@ -186,6 +187,12 @@ async def test_a_bad_request_is_told_why(agent, sent, code, says):
     error = (await post(agent, *sent)).json()["error"]
     assert error["code"] == code
     assert says in error["message"]
+
+
+@pytest.mark.parametrize(("below", "sent", "needed"), [("", "", "1.0"), ("/v1", "1.0", "0.3")])
+async def test_a_path_of_the_other_version_is_told_which_header(agent, below, sent, needed):
+    response = await agent.get(f"/a2a{below}/tasks/a", headers={"A2A-Version": sent})
+    assert response.json()["error"]["message"].endswith(f"A2A-Version: {needed}")
 
 
 async def test_the_deepest_request_that_is_allowed_is_served(agent):
