@@ -94,6 +94,8 @@ async def test_policy_approver_and_tool_see_the_same_final_arguments(agent, api)
     await ended(api, task_id)
     (effect,) = effects(fleet.folder, task_id)
     assert deferral["args"] == effect["args"] == {"amount": 7, "currency": "EUR", "card": ""}
+    # Policy writes the context, from the arguments that it judged.
+    assert deferral["context"] == 'tool=refund args={"amount":7,"currency":"EUR","card":""}'
 
 
 @pytest.mark.parametrize("ending", ["reject", "time-out", "cancel", "cancel while running"])
