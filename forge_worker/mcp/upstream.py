@@ -83,6 +83,7 @@ class Upstream:
                 asyncio.timeout(server.timeout.total_seconds()) as limit,
                 self._transport.session(visit) as client,
             ):
+                visit.refusals.clear()  # An older server refuses the probe for the newest protocol.
                 if is_call:
                     visit.calling = True
                     limit.reschedule(clock() + server.call_timeout.total_seconds())

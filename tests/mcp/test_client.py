@@ -93,6 +93,12 @@ async def test_a_gated_tool_runs_once_and_only_after_approval(api, notes):
     assert line["fields"].items() >= {"server": "notes", "tool": "write", "ok": True}.items()
 
 
+async def test_a_server_that_speaks_only_the_older_protocol_works(api, notes, monkeypatch):
+    monkeypatch.setattr(notes, "handshake_only", True)
+    assert await answer(api, "notes__read") == "read  as agent"
+    assert len(notes.calls) == 1
+
+
 async def test_a_rejected_call_never_reaches_the_server(api, notes):
     task_id = await send(api, call_of("notes__write", text="no"))
     await paused(api, task_id)

@@ -277,6 +277,17 @@ async def test_workers_that_need_one_new_token_refresh_it_once(ana, provider):
     assert [form["grant_type"] for form in provider.requests].count("refresh_token") == 1
 
 
+async def test_a_token_is_refreshed_as_it_nears_its_end(ana, provider, monkeypatch):
+    monkeypatch.setattr(provider, "expires_in", 1)
+    await ana.connected_to("notes")
+
+    async def refreshed():
+        assert await ana.answer(await ana.ask("notes__read")) == f"read  as {ana.email}"
+        return any(form["grant_type"] == "refresh_token" for form in provider.requests)
+
+    await wait_until(refreshed, what="a refresh")
+
+
 async def test_a_caller_who_is_nobody_fails_before_anyone_is_asked(client):
     api = await client("nobody")
     task = await ended(api, await send(api, call_of("notes__write", text="x")))

@@ -45,6 +45,8 @@ class LocalMcpServer:
         self.tools = dict(TOOLS)
         self.calls = []
         self.down = False
+        self.handshake_only = False
+        """Whether to refuse what a server from before MCP 2026-07-28 would."""
         self._socket = socket.create_server(("127.0.0.1", 0))
         self._origin = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
         self.url = f"{self._origin}/mcp"
@@ -90,6 +92,8 @@ class LocalMcpServer:
             return JSONResponse({"resource": self.url, "authorization_servers": [self.issuer]})
         if request.url.path != "/mcp":
             return JSONResponse({"error": "not_found"}, 404)
+        if self.handshake_only and request.headers.get("mcp-protocol-version", "") >= "2026":
+            return JSONResponse({"error": "unsupported protocol version"}, 400)
         if self.tokens is not None and self._user(request) is None:
             challenge = f'Bearer resource_metadata="{self._origin}{metadata_path}"'
             return JSONResponse({"error": "invalid_token"}, 401, {"WWW-Authenticate": challenge})
