@@ -9,6 +9,7 @@ from forge_shared.jsontext import JsonObject
 from forge_shared.store.connection import StoreFull
 
 MAX_QUOTED = 100
+MESSAGE_END_LENGTH = 400
 
 
 class ApiError(Exception):
@@ -23,6 +24,9 @@ class ApiError(Exception):
         details: JsonObject | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
+        # A library's message can quote a whole value. Its cause comes first and its path last.
+        if len(message) > 2 * MESSAGE_END_LENGTH:
+            message = f"{message[:MESSAGE_END_LENGTH]}…{message[-MESSAGE_END_LENGTH:]}"
         super().__init__(message)
         self.status = status
         self.code = code

@@ -2,6 +2,7 @@ import os
 import secrets
 import shutil
 import sys
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
@@ -76,3 +77,10 @@ async def connection(redis_url, agent_id):
     opened = Connection(redis_url, agent_id)
     yield opened
     await opened.close()
+
+
+@pytest.fixture
+async def client(fleet):
+    """`await client(token, node)`; with no token, the operator; with "", a stranger."""
+    async with AsyncExitStack() as stack:
+        yield lambda token=None, node=0: stack.enter_async_context(fleet.client(node, token))

@@ -11,6 +11,7 @@ from starlette.routing import Route
 
 from forge_api.errors import ApiError
 from forge_api.node import node_of, require_operator
+from forge_api.requests import read_query
 from forge_shared.audit.lines import MAX_SAFE_INTEGER
 from forge_shared.audit.reading import MAX_PAGE_LINES, read_chain
 from forge_shared.audit.sealer import NotSealed
@@ -39,11 +40,7 @@ async def get_keys(request: Request) -> Response:
 async def get_lines(request: Request) -> Response:
     require_operator(request)
     node = node_of(request)
-    given = {name: value for name, value in request.query_params.items() if value}
-    try:
-        query = msgspec.convert(given, PageQuery, strict=False)
-    except msgspec.ValidationError as error:
-        raise ApiError(400, f"invalid query: {error}", code="invalid_query") from None
+    query = read_query(request, PageQuery)
     if query.until is None:
         await node.audit.flush()
         with _unsealed_as_503():

@@ -12,7 +12,7 @@ from forge_shared.config.chat_checks import check_chat
 from forge_shared.config.findings import Findings, quoted, suggestion
 from forge_shared.config.mcp_checks import check_mcp, mcp_urls
 from forge_shared.config.policy_checks import IMPORT_PATH, check_guardrails, check_policy
-from forge_shared.config.schema import CommandConfig, Config, ToolConfig
+from forge_shared.config.schema import CommandConfig, Config, ToolConfig, is_shell
 from forge_shared.config.settings import Settings
 
 _AGENT_ID = re.compile(r"[a-z0-9-]+")
@@ -168,6 +168,8 @@ def _check_tools(settings: Settings, findings: Findings) -> None:
     for tool in config.tools:
         if problem := _tool_problem(tool):
             findings.error(f"tools: {quoted(tool.name)} {problem}")
+        for name in filter(is_shell, tool.config.allowed_binaries if tool.config else ()):
+            findings.warn(f"tools: {quoted(name)} is a shell, which is never run; remove it")
         for name in tool.config.env_passthrough if tool.config else ():
             if name in settings.secret_names:
                 findings.warn(

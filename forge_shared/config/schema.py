@@ -1,5 +1,6 @@
 """forge.yaml as a whole, and its smaller blocks."""
 
+from pathlib import PurePath
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -34,6 +35,10 @@ class ModelConfig(Section, frozen=True):
     max_retries: Count = 2
     max_turns: Positive = 100
     max_tokens: Positive | None = None
+
+
+def is_shell(program: str) -> bool:
+    return PurePath(program).name in ("bash", "sh", "zsh", "dash", "ksh", "csh", "tcsh", "fish")
 
 
 class CommandConfig(Section, frozen=True):

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from forge_shared.audit.events import Auditor
-from forge_shared.config.schema import ToolConfig
+from forge_shared.config.schema import ToolConfig, is_shell
 from forge_shared.config.settings import ConfigError, Settings
 from forge_shared.jsontext import JsonObject, to_json
 from forge_worker.tools.base import ToolContext, ToolError, ToolSpec
@@ -18,7 +18,6 @@ from forge_worker.tools.command import run_command
 from forge_worker.tools.environment import workspace_of
 from forge_worker.tools.path_guard import PathGuard, possible_paths
 
-SHELLS = ("bash", "sh", "zsh", "dash", "ksh", "csh", "tcsh", "fish")
 MAX_ARGUMENTS = 2048
 MAX_ARGUMENT_BYTES = 128_000
 """For all arguments together. Linux refuses a single one that is slightly longer."""
@@ -56,7 +55,7 @@ class CliExecute:
         self._timeout_s = tool.timeout.total_seconds() if tool.timeout else tool.config.timeout
         self.idempotent = tool.idempotent
         self.spec = _spec(
-            tool, [name for name in tool.config.allowed_binaries if not _is_shell(name)]
+            tool, [name for name in tool.config.allowed_binaries if not is_shell(name)]
         )
 
     def prepare(self, args: JsonObject) -> JsonObject:
@@ -92,7 +91,7 @@ class CliExecute:
 
     def _find(self, binary: str) -> str:
         shell = ToolError(f"binary {_quoted(binary)} is a shell interpreter and cannot be used")
-        if _is_shell(binary):
+        if is_shell(binary):
             raise shell
         if binary not in self._config.allowed_binaries:
             raise ToolError(f"binary {_quoted(binary)} is not in the allowed list")
@@ -100,7 +99,7 @@ class CliExecute:
         found = shutil.which(name, path=self._search_path)
         if found is None:
             raise ToolError(f"binary {_quoted(binary)} was not found on this system")
-        if _is_shell(os.path.realpath(found)):
+        if is_shell(os.path.realpath(found)):
             raise shell
         if "forge" in (Path(found).name, Path(found).resolve().name):
             raise ToolError("forge cannot be run as a tool: the agent could approve its own calls")
@@ -154,10 +153,6 @@ def _spec(tool: ToolConfig, binaries: list[str]) -> ToolSpec:
         "additionalProperties": False,
     }
     return ToolSpec(tool.name, tool.description or description, schema)
-
-
-def _is_shell(path: str) -> bool:
-    return Path(path).name in SHELLS
 
 
 def _quoted(text: str) -> str:

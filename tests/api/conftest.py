@@ -1,7 +1,5 @@
 """One fleet, of two API nodes and two workers, for every test here that kills nothing."""
 
-from contextlib import AsyncExitStack
-
 import pytest
 
 from tests.support.calls import TOOLS_FILE, gated, tool
@@ -64,13 +62,6 @@ def fleet(tmp_path_factory, redis_url):
     files = TOOLS_FILE | {"hooks.py": HOOKS, ".env": "FORGE_SECRET_KEY=a-secret-of-the-fleet\n"}
     with Fleet(tmp_path_factory.mktemp("api"), redis_url, CONFIG, files) as started:
         yield started.start(apis=2, workers=2)
-
-
-@pytest.fixture
-async def client(fleet):
-    """`await client(token, node)`; with no token, the operator."""
-    async with AsyncExitStack() as stack:
-        yield lambda token=None, node=0: stack.enter_async_context(fleet.client(node, token))
 
 
 @pytest.fixture

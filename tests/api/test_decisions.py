@@ -159,6 +159,13 @@ async def test_an_unclear_decision_is_refused_and_the_call_stays_pending(api, bo
     assert await paused(api, task_id) == deferral
 
 
+async def test_a_refusal_does_not_echo_a_huge_key(api):
+    response = await api.post("/tasks/any/decisions", json={"decision": "approve", "k" * 10**6: 1})
+    assert response.status_code == 400
+    assert "unknown field" in response.text
+    assert len(response.text) < 1000
+
+
 async def test_there_must_be_something_to_decide(api):
     never_deferred = await send(api, call_of("note"))
     await ended(api, never_deferred)

@@ -131,3 +131,8 @@ def test_a_slack_groups_handle_is_not_taken_for_its_id(problems):
     (problem,) = problems("chat: {slack: {user_groups: {sre: '@sre'}}}")
     assert "user_groups.sre" in problem
     assert "does not have the form" in problem
+
+
+def test_a_listed_shell_is_warned_about(load):
+    settings = load("tools: [{name: cli_execute, config: {allowed_binaries: [ls, /bin/bash]}}]")
+    assert settings.warnings == ('tools: "/bin/bash" is a shell, which is never run; remove it',)

@@ -1,7 +1,6 @@
 """One fleet for the approval API, the Python client, the framework examples and the hook."""
 
 import socket
-from contextlib import AsyncExitStack
 
 import pytest
 
@@ -58,13 +57,6 @@ FILES = TOOLS_FILE | {"hooks.py": HOOKS}
 def fleet(tmp_path_factory, redis_url):
     with Fleet(tmp_path_factory.mktemp("doors"), redis_url, CONFIG, FILES) as started:
         yield started.start(apis=2, workers=1)
-
-
-@pytest.fixture
-async def client(fleet):
-    """`await client(token, node)`; with no token, the operator."""
-    async with AsyncExitStack() as stack:
-        yield lambda token=None, node=0: stack.enter_async_context(fleet.client(node, token))
 
 
 @pytest.fixture

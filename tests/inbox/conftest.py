@@ -1,7 +1,6 @@
 """One fleet, and one identity provider, for the inbox's tests."""
 
 import re
-from contextlib import AsyncExitStack
 from types import SimpleNamespace
 from urllib.parse import quote
 
@@ -75,13 +74,6 @@ def fleet(tmp_path_factory, redis_url, idp):
     files = TOOLS_FILE | {"hooks.py": HOOKS, ".env": secrets}
     with Fleet(tmp_path_factory.mktemp("inbox"), redis_url, config, files) as started:
         yield started.start(apis=2, workers=1)
-
-
-@pytest.fixture
-async def client(fleet):
-    """`await client(token, node)`; with no token, the operator; with "", a stranger."""
-    async with AsyncExitStack() as stack:
-        yield lambda token=None, node=0: stack.enter_async_context(fleet.client(node, token))
 
 
 @pytest.fixture
