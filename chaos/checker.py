@@ -54,6 +54,8 @@ class Story:
 def check(evidence: Evidence) -> list[Violation]:
     found = [Violation("run", trouble) for trouble in evidence.run["troubles"]]
     found += _check_chain(evidence)
+    # Faults may cause warnings. An error is a path that the code did not expect.
+    found += [Violation("error logged", line) for line in evidence.logs if " ERROR " in line]
     found += [
         Violation("leaked key", name)
         for name, lifetime in evidence.lifetimes.items()

@@ -20,6 +20,8 @@ class Evidence:
     audit_keys: Json
     lifetimes: dict[str, int]
     """Every key in Redis with its PTTL, which is -1 if it never expires."""
+    logs: list[str]
+    """Every line that an API node or a worker logged."""
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -37,4 +39,9 @@ class Evidence:
             audit_head=document("audit-head.json"),
             audit_keys=document("audit-keys.json"),
             lifetimes=document("redis-keys.json"),
+            logs=[
+                line
+                for log in sorted(folder.glob(".forge/logs/*.log"))
+                for line in log.read_text(errors="replace").splitlines()
+            ],
         )

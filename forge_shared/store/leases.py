@@ -131,7 +131,8 @@ class Lease:
 
     async def read_deferral(self, deferral_id: str) -> Deferral:
         deferral = await DeferralStore(self.transitions).read(deferral_id)
-        if deferral is None:
+        if deferral is None or deferral.status == "canceled":
+            self.is_over = True
             raise LeaseLost
         return deferral
 

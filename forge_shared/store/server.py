@@ -66,9 +66,8 @@ def _refuse_if_lasting(error: StoreUnavailable) -> None:
 
 async def _check_rights(connection: Connection) -> None:
     if missing := await missing_rights(connection):
-        raise ConfigError(
-            f"the Redis user lacks rights that Forge needs; add with ACL SETUSER: {' '.join(missing)}"
-        )
+        rules = " ".join(missing)
+        raise ConfigError(f"the Redis user lacks rights; add these with ACL SETUSER: {rules}")
 
 
 async def _check_barriers(connection: Connection) -> None:

@@ -106,6 +106,7 @@ FORGERIES = {
     "task not ended": lambda e: {"replies": changed(e.replies, "final", state="working")},
     "ending changed": lambda e: {"replies": changed(e.replies, "end", state="canceled")},
     "unexpected reply": lambda e: {"replies": changed(e.replies, "send", status=500)},
+    "error logged": lambda e: {"logs": ["2026-01-02 03:04:05,678 ERROR forge_worker.turn: oops"]},
     "leaked key": lambda e: {"lifetimes": {"forge:chaos:held:d_1": -1}},
 }
 

@@ -1,5 +1,6 @@
 """Real failovers between real servers."""
 
+import signal
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
@@ -117,7 +118,9 @@ async def approve(api, task_id):
     await until_accepted(lambda: decide(api, task_id, headers={"Idempotency-Key": task_id}))
 
 
-@pytest.mark.parametrize(("event", "program"), [("death", "real_redis"), ("switch", "valkey")])
+@pytest.mark.parametrize(
+    ("event", "program"), [("death", "real_redis"), ("freeze", "real_redis"), ("switch", "valkey")]
+)
 async def test_a_fleet_loses_nothing_in_a_failover(
     event, program, request, start_group, start_fleet
 ):
@@ -133,6 +136,8 @@ async def test_a_fleet_loses_nothing_in_a_failover(
 
         if event == "death":
             primary.kill()
+        elif event == "freeze":
+            primary.process.send_signal(signal.SIGSTOP)
         else:
             sentinel.ask("FAILOVER")
         port = await sentinel.primary_other_than(primary)

@@ -1,0 +1,25 @@
+import asyncio
+
+import pytest
+
+from forge_shared.approval_terms import Terms
+from forge_shared.deferrals import Held
+from forge_shared.store.doorbell import Doorbell
+from forge_shared.store.leases import LeaseLost
+from forge_worker.wait import Wait
+from tests.store.driver import ARGS, CALLER, HOUR
+from tests.support.waiting import wait_until
+
+
+async def test_a_cancel_during_the_hold_is_a_lost_lease_and_not_an_answer(store):
+    doorbell = Doorbell(store.connection, "unheard")
+    held = Held(
+        kind="tool_call", terms=Terms(rule="r", timeout_ms=HOUR), requester=CALLER, args=ARGS
+    )
+    lease = await store.working()
+    holding = asyncio.create_task(Wait(doorbell, 60, lambda: True).until_settled(lease, held))
+    await wait_until(lambda: store.redis.zcard(store.keys.single("pending")), what="pause")
+    await store.cancel()
+    doorbell.ring_all()
+    with pytest.raises(LeaseLost):
+        await holding
