@@ -41,13 +41,20 @@ class DeferralStore:
     async def read(self, deferral_id: str) -> Deferral | None:
         return next(iter(await self.read_many([deferral_id])), None)
 
-    async def read_many(self, ids: Sequence[str]) -> list[Deferral]:
-        """Those that still exist."""
-        descriptions = await self._connection.script("read_deferrals", ids=ids)
+    async def read_many(self, ids: Sequence[str], *, abridged: bool = False) -> list[Deferral]:
+        """Those that still exist. `abridged` ones are only for listing: their arguments and context
+        may be cut at GLANCE_LENGTH, and their held text left out."""
+        descriptions = await self._connection.script("read_deferrals", ids=ids, abridged=abridged)
         return [deferral for each in descriptions if (deferral := as_deferral(each))]
 
     async def page(
-        self, *, principals: Collection[str] | None, pending: bool, limit: int, cursor: str | None
+        self,
+        *,
+        principals: Collection[str] | None,
+        pending: bool,
+        limit: int,
+        cursor: str | None,
+        abridged: bool = False,
     ) -> Page[Deferral]:
         """Pending ones by deadline, or settled ones newest first; all, or those that list any of
         the principals."""
@@ -59,7 +66,7 @@ class DeferralStore:
         ids = await read_page(
             self._connection, indexes, limit=limit, cursor=cursor, upcoming=pending
         )
-        found = await self.read_many(ids.items)
+        found = await self.read_many(ids.items, abridged=abridged)
         return Page([each for each in found if (each.status == "pending") == pending], ids.next)
 
     async def decide(

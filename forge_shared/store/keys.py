@@ -35,6 +35,7 @@ PerId = Literal[
     "ended",  # sorted set for an owner, trimmed: their ended task ids by last change
     "deferral",  # hash, public, kept for the retention after its step ends
     "held",  # string, with the deferral: its terms and its raw payload
+    "glance",  # string, with a large deferral: `held`, abridged for lists
     "votes",  # hash, with the deferral: each person's decision
     "awaiting",  # sorted set for an email or a group: pending deferral ids by deadline
     "concerned",  # sorted set for an email or a group, trimmed: settled deferral ids by time

@@ -12,6 +12,7 @@ from forge_shared.jsontext import JsonObject, to_json
 from forge_shared.redaction import redact
 
 MAX_AUDITED_CONTEXT = 512
+GLANCE_LENGTH = 2000
 
 
 def pause_arguments(held: Held) -> JsonObject:
@@ -46,8 +47,18 @@ def pause_arguments(held: Held) -> JsonObject:
         "fields": fields | {name: value for name, value in optional.items() if value},
         "delays": delays,
         "held": to_json(replace(held, args="") if shown == args else held),
+        "glance": _glance(held, shown),
         "event": to_json(_deferred_event(held)),
     }
+
+
+def _glance(held: Held, shown_args: str) -> str | None:
+    """What a list reads in place of a large deferral, with the arguments already redacted."""
+    if max(map(len, (held.args, shown_args, held.text, held.terms.context))) < GLANCE_LENGTH:
+        return None
+    terms = replace(held.terms, context=held.terms.context[:GLANCE_LENGTH])
+    args = shown_args[:GLANCE_LENGTH]
+    return to_json(replace(held, terms=terms, args=args, text="", later=(), input_schema=None))
 
 
 def _listed(principals: tuple[str, ...]) -> str:

@@ -1,6 +1,7 @@
 -- Opens a deferral and pauses its task.
 -- arg: deferral_id, fields (for its hash), delays (hash field to milliseconds from now), held,
---   event; hold (whether the worker keeps the task for now); optionally vote, an editor's.
+--   event; hold (whether the worker keeps the task for now); optionally glance, and an editor's
+--   vote.
 -- Replies: holding, with the milliseconds until the first timer; parked; settled (the editor's
 --   vote was enough); stale.
 --#include holder
@@ -23,6 +24,7 @@ return once(function()
   deferral.id = arg.deferral_id
   write('HSET', key.deferral(deferral.id), unpack(flat))
   write('SET', key.held(deferral.id), arg.held)
+  if arg.glance then write('SET', key.glance(deferral.id), arg.glance) end
   write('ZADD', key.pending, deferral.deadline, deferral.id)
   list_for_approvers(deferral)
 

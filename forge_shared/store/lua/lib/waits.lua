@@ -97,7 +97,7 @@ local function close_step(task, outcome)
       write('HSET', key.deferral(id), 'outcome', outcome)
       notify(state[2] or nil, 'ended', task, id)
     end
-    for _, name in ipairs({ key.deferral, key.held, key.votes }) do
+    for _, name in ipairs({ key.deferral, key.held, key.glance, key.votes }) do
       write('PEXPIRE', name(id), arg.retention_ms)
     end
   end
