@@ -14,6 +14,7 @@ import msgspec
 from forge_api.views import HIDDEN_FROM_REQUESTER
 from forge_shared.consent import ConsentPrompt
 from forge_shared.deferrals import Deferral, DeferralStatus, Held, Outcome, Vote, digest_of
+from forge_shared.identity import RUNTIME
 from forge_shared.jsontext import to_json
 from forge_shared.visible_text import visible_text
 
@@ -136,7 +137,7 @@ def present(deferral: Deferral, *, for_approver: bool = True, link: str | None =
         title=f"{heading.get(status, status.capitalize())}: {subject_of(held)}",
         status_line=status_line(deferral),
         # A hook may quote the held text in its context.
-        context="" if withheld else visible_text(held.terms.context, multiline=True),
+        context="" if withheld else visible_text(reason(deferral), multiline=True),
         body_label=_LABELS[held.kind],
         body=WITHHELD if withheld else visible_text(body, multiline=True),
         facts=tuple(_facts(deferral)),
@@ -176,15 +177,22 @@ def subject_of(held: Held) -> str:
     )
 
 
+def reason(deferral: Deferral) -> str:
+    """The rule's context, unless it is the default one, which only repeats the call."""
+    held, context = deferral.held, deferral.held.terms.context
+    default = f"tool={held.tool} args={deferral.shown_args}"
+    return "" if held.kind == "tool_call" and default.startswith(context) else context
+
+
 def status_line(deferral: Deferral) -> str:
-    quorum, approver = deferral.held.terms.quorum, short(deferral.approver)
+    quorum, approver = deferral.held.terms.quorum, person(deferral.approver)
     match deferral.current_status:
         case "pending":
             escalated = "Escalated. " if deferral.is_escalated else ""
             count = f"{len(deferral.approvals)} of {quorum} approvals so far."
             return escalated + (count if quorum > 1 else "Waiting for a decision.")
         case "approved":
-            names = ", ".join(short(ballot.approver) for ballot in deferral.approvals)
+            names = ", ".join(person(ballot.approver) for ballot in deferral.approvals)
             outcome = _OUTCOMES[deferral.outcome] if deferral.outcome else ""
             return f"Approved by {names or approver}. {outcome}".strip()
         case "rejected":
@@ -214,6 +222,10 @@ def short(name: str) -> str:
     """A name or an id from outside, on one line."""
     shown = visible_text(name)
     return shown if len(shown) <= MAX_NAME else shown[: MAX_NAME - 1] + "…"
+
+
+def person(name: str) -> str:
+    return "the operator" if name == RUNTIME.display_name else short(name)
 
 
 def utf16_size(text: str) -> int:
@@ -259,7 +271,7 @@ def _warning(deferral: Deferral) -> str:
 def _facts(deferral: Deferral) -> Iterator[tuple[str, str]]:
     held, terms = deferral.held, deferral.held.terms
     vouched = " (named by the operator's token)" if held.requester.asserted else ""
-    yield "Asked by", short(held.requester.display_name) + vouched
+    yield "Asked by", person(held.requester.display_name) + vouched
     if terms.approvers:
         added = terms.escalate.approvers if terms.escalate and deferral.is_escalated else ()
         yield "Approvers", short(", ".join(terms.approvers + added))
@@ -273,4 +285,4 @@ def _facts(deferral: Deferral) -> Iterator[tuple[str, str]]:
 def _vote_line(vote: Vote) -> str:
     ballot = vote.ballot
     note = f": {visible_text(ballot.note)}" if ballot.note else ""
-    return f"{short(ballot.approver)} {_VERBS[ballot.decision]}{note}"
+    return f"{person(ballot.approver)} {_VERBS[ballot.decision]}{note}"

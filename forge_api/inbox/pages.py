@@ -100,7 +100,7 @@ def _templates() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["asset_url"] = _asset_url
+    environment.globals |= {"asset_url": _asset_url, "vote_words": wording.VOTES}
     environment.filters |= {
         "short": presenter.short,
         "span": presenter.time_span,
@@ -109,9 +109,9 @@ def _templates() -> "Environment":
         "iso": timestamp,
         "visible": wording.marked,
         "clock": wording.clock_time,
-        "person": wording.person,
+        "person": presenter.person,
         "preview": wording.preview,
-        "reason": wording.reason,
+        "reason": presenter.reason,
     }
     return environment
 

@@ -10,9 +10,9 @@ from forge_api import tasks
 from forge_api.inbox import live
 from forge_api.inbox.guard import page
 from forge_api.inbox.pages import render
-from forge_api.inbox.wording import person
+from forge_api.inbox.wording import VOTES
 from forge_api.node import node_of
-from forge_api.presenter import cut, short, status_line, subject_of
+from forge_api.presenter import cut, person, short, status_line, subject_of
 from forge_api.requests import path_id
 from forge_shared.deferrals import Deferral
 from forge_shared.identity import Identity
@@ -26,11 +26,6 @@ HEADINGS = {
     "completed": ("approved", "Completed"),
     "failed": ("rejected", "Failed"),
     "canceled": ("canceled", "Cancelled"),
-}
-VOTES = {
-    "approve": ("approved", "Approved"),
-    "reject": ("rejected", "Rejected"),
-    "edit": ("superseded", "Edited"),
 }
 
 
@@ -51,7 +46,7 @@ async def show_task(request: Request, viewer: Identity) -> Response:
         return live.changes(request, task.id)
     updates = task.updates[-MAX_UPDATES:]
     ids = {update.deferral_id for update in updates} - {""}
-    calls = {call.id: call for call in await node.deferrals.read_many(list(ids))}
+    calls = {call.id: call for call in await node.deferrals.read_many(list(ids), abridged=True)}
     return render(
         request,
         "task",

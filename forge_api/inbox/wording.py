@@ -7,17 +7,21 @@ from datetime import UTC, datetime
 import msgspec
 from markupsafe import Markup, escape
 
-from forge_api.presenter import short
 from forge_shared.deferrals import Deferral
-from forge_shared.identity import RUNTIME
 from forge_shared.redaction import REDACTED
+from forge_shared.store.opening import GLANCE_LENGTH
 from forge_shared.visible_text import visible_text
 
 PREVIEW_LENGTH = 160
-MAX_PARSED_FOR_PREVIEW = 2000
 ONE_LINE_LENGTH = 72
 MAX_ARGUMENT_ROWS = 100
 MAX_MARKS = 1000
+VOTES = {
+    "approve": ("approved", "Approved"),
+    "reject": ("rejected", "Rejected"),
+    "edit": ("superseded", "Edited"),
+}
+"""For each decision, the status whose colour it takes, and its verb."""
 _UNUSUAL = re.compile(r"[^\n\t -~]+")
 
 
@@ -52,20 +56,9 @@ def marked(text: str) -> Markup:
 def preview(deferral: Deferral) -> list[Argument]:
     """The start of a call's arguments, for one line. Held text is only for its own page."""
     args = deferral.shown_args if deferral.held.kind == "tool_call" else "{}"
-    if len(args) > MAX_PARSED_FOR_PREVIEW:
+    if len(args) >= GLANCE_LENGTH:
         return [Argument("", args[:PREVIEW_LENGTH] + "…", "json")]
     return arguments(args)
-
-
-def reason(deferral: Deferral) -> str:
-    """The rule's context, unless it is the default one, which only repeats the call."""
-    held = deferral.held
-    is_default = held.terms.context == f"tool={held.tool} args={deferral.shown_args}"
-    return "" if is_default else held.terms.context
-
-
-def person(name: str) -> str:
-    return "the operator" if name == RUNTIME.display_name else short(name)
 
 
 def clock_time(milliseconds: int) -> str:

@@ -23,20 +23,26 @@ async def failures(api, adapter):
 async def test_the_message_says_what_will_run_and_why_then_how_it_ended(api, channel):
     task_id, post = await ask(api, channel, "open", "rotate the keys")
     assert post.is_open
-    for words in ("rotate the keys", f"Because {channel.name}_open is risky", "forge-internal"):
+    for words in ("rotate the keys", f"Because {channel.name}_open is risky", "Expires in"):
         assert words in post.text
-    assert "Expires in" in post.text
+    assert "Asked by: the operator" in post.text
 
-    deferral = await approve(api, task_id, approver="the operator")
+    deferral = await approve(api, task_id)
     post = await shown(channel, task_id, "Approved by the operator. The call succeeded.")
     assert not post.is_open
+    assert "forge-internal" not in post.text
     assert len(channel.posts(task_id)) == 1
     assert (await delivery(api, deferral["id"], "delivered"))["target"] == channel.first
 
 
+async def test_a_rule_with_no_context_of_its_own_shows_the_arguments_once(api, channel):
+    _, post = await ask(api, channel, "listed", "rotate the keys")
+    assert post.text.count("rotate the keys") == 1
+
+
 async def test_the_message_shows_a_rejection_from_elsewhere(api, channel):
     task_id, _ = await ask(api, channel, "open")
-    await decide(api, task_id, "reject", approver="the operator", note="not today")
+    await decide(api, task_id, "reject", note="not today")
     post = await shown(channel, task_id, "Rejected by the operator.")
     assert "not today" in post.text
     assert not post.is_open
