@@ -27,6 +27,7 @@ async def show_list(request: Request, viewer: Identity, *, pending: bool) -> Res
         pending=pending,
         limit=PAGE_SIZE,
         cursor=cursor,
+        abridged=True,
     )
     count = str(len(calls.items))
     if calls.next or cursor:

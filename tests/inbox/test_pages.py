@@ -7,7 +7,9 @@ import pytest
 
 from forge_api.inbox.lists import PAGE_SIZE
 from forge_api.inbox.wording import MAX_MARKS, arguments, marked
+from forge_shared.store.deferrals import DeferralStore
 from forge_shared.store.deliveries import record_delivery
+from forge_shared.store.transitions import Transitions
 from tests.support.calls import (
     audit_trail,
     call_of,
@@ -35,6 +37,26 @@ async def test_pending_calls_come_most_urgent_first_a_page_at_a_time(hold, visit
     assert len(listed_ids(first)) == PAGE_SIZE
     assert listed_ids(first) + listed_ids(second) == [call.id for call in (soon, *later)]
     assert (await dee.get("/inbox?cursor=nonsense")).status_code == 400
+
+
+async def test_a_list_reads_only_the_start_of_a_large_call(hold, visitor, api, store):
+    text = "é" * 500_000 + " the end"
+    call, operator = await hold("note", text=text), await visitor()
+    secret = await hold("refund", card="4242" * 1000, amount=1)
+    deferrals = DeferralStore(Transitions(store, call.node.config))
+    large, redacted = await deferrals.read_many([call.id, secret.id], abridged=True)
+    assert len(repr(large)) < 10_000
+    assert redacted.held.args == redacted.shown_args == secret.deferral.shown_args
+    assert "4242" not in redacted.held.args
+
+    assert f"{text}</span>" in (await operator.get(call.path)).text
+    await operator.submit(call.path, decision="reject")
+    await ended(api, call.task_id)
+    for path in ("/inbox/history", f"/inbox/tasks/{call.task_id}"):
+        page = (await operator.get(path)).text
+        assert "é" * 100 + "…" in page
+        assert "Rejected by the operator" in page
+    assert await store.redis.pttl(store.keys.of("glance", call.id)) > 0
 
 
 async def test_each_person_sees_only_what_is_theirs(hold, visitor):
