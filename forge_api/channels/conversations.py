@@ -27,10 +27,13 @@ GRACE_MS = 7 * 86_400_000
 HEARD_MS = 86_400_000
 MAX_PIECES = 10
 REFUSALS = {
-    "task_busy": "I am still on your last message. Wait for the answer, or say “cancel”.",
+    "task_busy": "I am still on your last message. Wait for the answer, or say {cancel}",
     "rate_limited": "You are sending messages too fast. Wait a moment, then send it again.",
     "task_not_found": "This conversation belongs to another account. Start a new thread.",
+    "too_many_pending": "You have too many requests waiting. Cancel one, or wait for it to end.",
+    "no_model": "I only ask for approvals. I have no model, so I cannot answer messages.",
 }
+NOT_NOW = "I cannot take that just now. Send it again in a moment."
 
 
 class Conversation(Struct):
@@ -63,11 +66,12 @@ def lifetime_ms(node: Node, wait_ms: int = 0) -> int:
 
 
 async def hear(
-    node: Node, identity: Identity, thread: Thread, text: str, *, message_id: str
+    node: Node, identity: Identity, thread: Thread, text: str, *, message_id: str, cancel: str
 ) -> str | None:
     """Start a turn, once for each `message_id`. Returns what to say at once, if anything.
 
-    `identity.provider` is the adapter's name. On StoreUnavailable, let the platform send it again.
+    `identity.provider` is the adapter's name. `cancel` is what to write for the bot to hear that
+    word in this thread. On StoreUnavailable, let the platform send the message again.
     """
     store, heard = ChatStore(node.connection, identity.provider), f"heard:{message_id}"
     if await store.get(heard, bool):
@@ -75,7 +79,9 @@ async def hear(
     try:
         reply = await _act_on(node, identity, thread, text.strip(), message_id)
     except ApiError as refusal:
-        reply = REFUSALS.get(refusal.code, f"I could not take that: {refusal}.")
+        reply = REFUSALS.get(refusal.code, NOT_NOW).format(cancel=cancel)
+        if reply == NOT_NOW:
+            log.warning("Refused a message in %s: %s", identity.provider, refusal)
     await store.put(heard, True, HEARD_MS)
     return reply
 

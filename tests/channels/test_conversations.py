@@ -33,7 +33,9 @@ async def test_the_call_is_asked_as_that_user_and_its_result_returns(api, talk):
 async def test_a_waiting_task_takes_only_cancel(api, talk):
     thread, deferral = await ask_in_thread(api, talk, "bo")
     await talk.write("bo", "are you there?", thread)
-    await said(talk, thread, "still on your last message")
+    [busy] = await said(talk, thread, "still on your last message")
+    # In a group, a bare "cancel" never reaches a bot.
+    assert busy.endswith({"slack": "@forge cancel", "telegram": "/cancel@forge_bot"}[talk.name])
     await talk.write("bo", "Cancel", thread)
     await said(talk, thread, "Cancelled.")
     assert (await ended(api, deferral["task_id"]))["status"]["state"] == "canceled"

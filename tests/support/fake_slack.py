@@ -82,6 +82,8 @@ class FakeSlack:
         self.violations = []
         """Requests that broke one of Slack's limits."""
         self.sockets = []
+        self.stale_socket_urls = 0
+        """How many of the next addresses for a socket have expired by the time they are used."""
         self._ids = itertools.count(1)
         self._triggers, self._tickets, self._acks = {}, set(), {}
         for name in ("ana", "bo", "eve"):
@@ -252,7 +254,11 @@ class FakeSlack:
             raise Refusal("invalid_blocks")
 
     def _apps_connections_open(self, **_):
-        self._tickets.add(ticket := str(next(self._ids)))
+        ticket = str(next(self._ids))
+        if self.stale_socket_urls:
+            self.stale_socket_urls -= 1
+        else:
+            self._tickets.add(ticket)
         return {"url": f"{self.url.replace('http', 'ws')}/ws?ticket={ticket}"}
 
     def _auth_test(self):

@@ -39,18 +39,20 @@ class Mentions:
             user=event.get("user") or event["bot_id"],
             private=private,
         )
-        email, reply = ("", "") if bot_id else await self._admit(thread.user)
+        email, reply = ("", None) if bot_id else await self._admit(thread.user)
         if not reply:
             identity = Identity(
                 provider=ADAPTER, user_id=thread.user, email=email, source="channel:slack"
             )
-            text = as_typed(event.get("text", ""), (await slack.api.bot())["user_id"])
-            message_id = handle_of(event["channel"], event["ts"])
-            reply = await hear(slack.node, identity, thread, text, message_id=message_id) or ""
+            bot = await slack.api.bot()
+            text = as_typed(event.get("text", ""), bot["user_id"])
+            id_ = handle_of(event["channel"], event["ts"])
+            cancel = "cancel" if private else f"@{bot['user']} cancel"
+            reply = await hear(slack.node, identity, thread, text, message_id=id_, cancel=cancel)
         if reply:
             await slack.post(thread.chat, thread.thread, plain_message(reply))
 
-    async def _admit(self, user_id: str) -> tuple[str, str]:
+    async def _admit(self, user_id: str) -> tuple[str, str | None]:
         """The person's email, or why they are refused."""
         allow_guests = self._slack.config.allow_guests
         try:
@@ -59,9 +61,9 @@ class Mentions:
             if not failure.permanent:
                 raise
             log.warning("Could not learn who Slack user %r is: %s", user_id, failure)
-            return "", "" if allow_guests else f"I cannot tell who you are. {failure}."
+            return "", None if allow_guests else f"I cannot tell who you are. {failure}."
         if person.kind == "member" or (allow_guests and person.kind in ("guest", "outsider")):
-            return person.email, ""
+            return person.email, None
         return "", MEMBERS_ONLY
 
 

@@ -12,7 +12,15 @@ from forge_api.channels.actions import Answer
 from forge_api.channels.channel import Thread
 from forge_api.channels.targets import places_asked
 from forge_api.channels.telegram import messages
-from forge_api.channels.telegram.bot_api import BotApi, BotApiError, Click, Message, Update, User
+from forge_api.channels.telegram.bot_api import (
+    BotApi,
+    BotApiError,
+    Chat,
+    Click,
+    Message,
+    Update,
+    User,
+)
 from forge_api.channels.telegram.messages import Content, inert
 from forge_api.channels.telegram.setup import NAME, Setup
 from forge_api.node import Node
@@ -147,7 +155,13 @@ class Listener:
             lifetime = conversations.lifetime_ms(self._node)
             await self._store.put(last_message_key(thread), message.message_id, lifetime)
         text, id_ = "cancel" if command == "cancel" else text, f"{chat.id}:{message.message_id}"
-        return await conversations.hear(self._node, identity, thread, text, message_id=id_)
+        return await conversations.hear(
+            self._node, identity, thread, text, message_id=id_, cancel=self._command("cancel", chat)
+        )
+
+    def _command(self, name: str, chat: Chat) -> str:
+        """In privacy mode, a bare command in a group reaches only the bot that spoke last."""
+        return f"/{name}" if chat.is_private else f"/{name}@{self._username}"
 
     async def _addressed(self, message: Message) -> tuple[str, str] | None:
         """The command, if any, and the text after it; nothing if the message is not for the bot."""
@@ -167,12 +181,13 @@ class Listener:
     def _introduction(self, message: Message, user: User) -> str:
         email = self._setup.identity(user.id).email
         where = f"{message.chat.id}/{message.topic}" if message.topic else message.chat.id
+        ask, cancel = (self._command(name, message.chat) for name in ("ask", "cancel"))
         # Others in a group need not learn the email.
         knows = f"Forge knows you as {email}" if message.chat.is_private else "Forge knows you."
         return (
             f"Your id is {user.id}. {knows if email else 'It is not in chat.telegram.users.'}\n"
             f"To get approvals here, use channel:telegram:{where}\n"
-            "Start a task with /ask and stop it with /cancel."
+            f"Start a task with {ask} and stop it with {cancel}"
         )
 
     def _chats_asked(self, deferral: Deferral) -> set[int]:
