@@ -76,7 +76,7 @@ async def vote(
         if (deferral := await find(node, identity.provider, deferral_id)) is None:
             return Answer(False, GONE)
         terms = deferral.held.terms
-        if not identity.email and (terms.quorum > 1 or terms.four_eyes):
+        if verdict == "approve" and not identity.email and (terms.quorum > 1 or terms.four_eyes):
             # With no email, one person's accounts on two doors would pass for two people.
             identity = replace(identity, asserted=True)
         decider = Decider(

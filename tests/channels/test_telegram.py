@@ -73,6 +73,14 @@ async def test_an_unmapped_member_decides_only_in_a_closed_group_with_no_allowli
     await shown(chat, task_id, "Approved by User 99 (Telegram 99)")
 
 
+async def test_an_unmapped_member_can_reject_under_a_quorum_and_does_so_as_themselves(api, chat):
+    task_id, post = await ask(api, chat, "any_two")
+    assert "whose email Forge knows" in await chat.click(STRANGER, post.raw, "Approve")
+    path = f"/inbox/calls/{(await paused(api, task_id))['id']}"
+    assert await chat.click(STRANGER, post.raw, "Reject") == "Rejected."
+    assert "named by the operator" not in (await api.get(path)).text
+
+
 async def test_a_target_can_be_a_topic_or_a_persons_email(api, chat):
     assert "Forge knows you as cy@corp.com" in await reply_to(chat, USERS["cy"], "/start")
     direct = await sent(chat, await send(api, call_of("telegram_direct", text="x")), USERS["cy"])
@@ -81,6 +89,7 @@ async def test_a_target_can_be_a_topic_or_a_persons_email(api, chat):
     introduction = await reply_to(chat, USERS["cy"], "/id@forge_bot", FORUM, **topic)
     assert f"channel:telegram:{FORUM}/7" in introduction
     assert "corp.com" not in introduction
+    assert "/ask@forge_bot" in introduction
     task_id = await send(api, call_of("telegram_topic", text="x"))
     assert (await sent(chat, task_id, FORUM))["topic"] == 7
 

@@ -18,6 +18,7 @@ class Driver(Chat):
         "chat": {"telegram": {"users": {id_: f"{name}@Corp.com" for name, id_ in USERS.items()}}}
     }
     rules = {  # noqa: RUF012
+        "any_two": {"to": first, "quorum": 2},
         "public": {"to": f"channel:telegram:{PUBLIC}"},
         "direct": {"to": "channel:telegram:Cy@corp.com"},
         "topic": {"to": f"channel:telegram:{FORUM}/7"},
