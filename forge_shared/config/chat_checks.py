@@ -14,6 +14,8 @@ _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 def check_chat(config: Config, findings: Findings) -> None:
+    if config.chat.lease.ms < 1000:
+        findings.error("chat.lease: must be at least 1s, or live nodes would post messages twice")
     for user_id, email in config.chat.telegram.users.items():
         if not EMAIL.fullmatch(email):
             findings.error(f"chat.telegram.users.{user_id}: {quoted(email)} is not an email")

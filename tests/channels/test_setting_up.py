@@ -68,6 +68,7 @@ async def test_the_documented_receiver_accepts_an_event(monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("chat", "complaint"),
     [
+        ("{lease: 15ms}", "at least 1s"),
         ("{telegram: {users: {'@ana': ana@corp.com}}}", "must be a whole number"),
         ("{telegram: {users: {11: 'group:sre'}}}", "is not an email"),
         ("{webhooks: {a: {url: 'pager.example', secret_env: S}}}", "write http"),
