@@ -203,6 +203,19 @@ paths:
   /mcp/oauth/callback/{issuer}:
     parameters: [{name: issuer, in: path, required: true, schema: *text}]
     get: *callback
+  /telegram/webhook:
+    post:
+      summary: Telegram's updates; only with `--with telegram` and chat.telegram.mode webhook
+      security: []
+      parameters: [{name: X-Telegram-Bot-Api-Secret-Token, in: header, required: true, schema: *text}]
+      requestBody: {content: {application/json: {}}}
+      responses: {"200": {description: Handled}, default: {$ref: "#/components/responses/Error"}}
+  /msteams/messages:
+    post:
+      summary: Activities from Microsoft's Bot Connector, with its token; only with `--with msteams`
+      security: []
+      requestBody: {content: {application/json: {}}}
+      responses: {"200": {description: Handled}, default: {$ref: "#/components/responses/Error"}}
   /healthz:
     get: {summary: Liveness, security: [], responses: *json}
   /health:

@@ -1,13 +1,20 @@
+import dataclasses
+
 import pytest
 from jsonschema import Draft202012Validator
+from msgspec.structs import replace
 from openapi_spec_validator import validate
 
 from forge_api.app import features_of
 from forge_api.auth.authenticator import Authenticator
 from forge_api.node import Node
+from forge_shared.config.chat import ChatConfig
+from forge_shared.config.chat_targets import TelegramConfig
 from forge_shared.config.load import load_settings
 from forge_shared.tasks import STATES
 from tests.support.calls import call_of, decide, ended, paused, post_send
+from tests.support.fake_teams import FakeTeams
+from tests.support.fake_telegram import FakeTelegram
 
 # Pages for people, and protocols with specifications of their own.
 DESCRIBED_ELSEWHERE = ("/inbox", "/a2a", "/.well-known/oauth-protected-resource")
@@ -21,8 +28,16 @@ async def spec(api):
 def test_it_is_valid_and_describes_exactly_the_routes(spec, fleet, connection):
     validate(spec)
     assert tuple(spec["components"]["schemas"]["State"]["enum"]) == STATES
-    settings = load_settings(fleet.folder / "forge.yaml", {})
-    node = Node(settings, connection, Authenticator(settings, runtime_token="t", no_auth=False))
+    with FakeTelegram() as telegram, FakeTeams() as teams:
+        settings = load_settings(fleet.folder / "forge.yaml", telegram.env | teams.env)
+    config = replace(
+        settings.config,
+        chat=ChatConfig(telegram=TelegramConfig(mode="webhook")),
+        server=replace(settings.config.server, public_url="https://forge.example"),
+    )
+    settings = dataclasses.replace(settings, config=config)
+    authenticator = Authenticator(settings, runtime_token="t", no_auth=False)
+    node = Node(settings, connection, authenticator, adapters=("telegram", "msteams"))
     served = {
         (method.lower(), route.path, is_open)
         for feature in features_of(node)
