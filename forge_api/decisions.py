@@ -187,9 +187,9 @@ def _edit(args: JsonObject, deferral: Deferral) -> str:
         message = "this call's arguments cannot be edited; approve it as it is, or reject it"
         raise ApiError(400, message, code="not_editable")
 
-    from jsonschema import Draft202012Validator, exceptions  # Slow to import, and rarely needed.
+    from forge_shared.schemas import violation  # Slow to import, and rarely needed.
 
-    if error := exceptions.best_match(Draft202012Validator(held.input_schema).iter_errors(edited)):
+    if error := violation(held.input_schema, edited):
         # The library's message quotes the value, which may be a redacted one.
         cause = f"fails `{error.validator}`" if held.terms.redact else error.message[:200]
         raise ApiError(400, f"invalid args at {error.json_path}: {cause}", code="invalid_args")

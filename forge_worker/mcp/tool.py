@@ -3,14 +3,13 @@
 import time
 from dataclasses import dataclass, field, replace
 
-from jsonschema import Draft202012Validator, exceptions, validators
 from mcp import types
-from referencing import Registry
 
 from forge_shared.audit.events import AuditEvent, Auditor
 from forge_shared.identity import Identity
 from forge_shared.jsontext import JsonObject, to_json
 from forge_shared.oauth.links import AGENT
+from forge_shared.schemas import violation
 from forge_worker.mcp.upstream import Upstream, UpstreamError, without_token
 from forge_worker.tools.base import (
     ConsentRequired,
@@ -42,14 +41,7 @@ class McpTool(Delegated):
         return self.name in self.upstream.server.tools.idempotent
 
     def prepare(self, args: JsonObject) -> JsonObject:
-        schema = self.spec.input_schema
-        try:
-            kind = validators.validator_for(schema, Draft202012Validator)
-            # With a registry of its own, the validator fetches no `$ref` that the server names.
-            error = exceptions.best_match(kind(schema, registry=Registry()).iter_errors(args))
-        except Exception:
-            return args  # The schema is faulty, which leaves the server to judge.
-        if error:
+        if error := violation(self.spec.input_schema, args):
             complaint = error.message[:MAX_COMPLAINT]
             raise ToolError(f"invalid arguments at {error.json_path}: {complaint}")
         return args

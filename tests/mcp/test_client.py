@@ -30,6 +30,9 @@ BEARER = {"type": "bearer", "token_env": "NOTES_TOKEN"}
 def notes():
     with LocalMcpServer({TOKEN: "agent"}) as server:
         server.tools |= {"dotted.name": server.tools["read"], "x" * 60: server.tools["read"]}
+        words = {"type": "string", "pattern": r"^(\w+\s?)*$"}
+        properties = {"text": words, "more": {"$ref": f"{server.url}/schema.json"}}
+        server.tools["odd"] = "Has an awkward schema.", {"type": "object", "properties": properties}
         yield server
 
 
@@ -54,7 +57,9 @@ def fleet(tmp_path_factory, redis_url, notes, late):
     ]
     config = {
         "mcp": {"servers": servers},
-        "security": gated(notes__write={}, notes__hang={}, typo__wirte={}),
+        "security": gated(
+            notes__write={}, notes__hang={}, notes__odd={"editable": True}, typo__wirte={}
+        ),
     }
     folder = tmp_path_factory.mktemp("client")
     with Fleet(folder, redis_url, config, env={"NOTES_TOKEN": TOKEN}) as started:
@@ -111,10 +116,31 @@ async def test_nobody_is_asked_about_arguments_that_the_schema_refuses(api):
     assert "invalid arguments at $.text" in await answer(api, "notes__write", text=5)
 
 
+async def test_an_address_in_a_servers_schema_is_never_fetched(api, notes):
+    task_id = await send(api, call_of("notes__odd", text="a", more=1))
+    await paused(api, task_id)
+
+    edit = await decide(api, task_id, args={"text": "b", "more": 2})
+
+    assert notes.paths == {"/mcp"}
+    assert edit.status_code == 200
+    assert status_text(await ended(api, task_id)) == "odd b as agent"
+
+
+async def test_a_pattern_that_would_backtrack_for_ever_stalls_no_worker_or_api_node(api):
+    sentence = "please " * 20 + "now!"
+    assert "invalid arguments at $.text" in await answer(api, "notes__odd", text=sentence)
+
+    task_id = await send(api, call_of("notes__odd", text="fine"))
+    await paused(api, task_id)
+    edit = await decide(api, task_id, args={"text": sentence})
+    assert (edit.status_code, edit.json()["code"]) == (400, "invalid_args")
+
+
 async def test_the_fleet_lists_the_allowed_tools_that_models_can_name(fleet):
     tools = await offered(fleet)
     few = {name for name in tools if name.startswith(("few__", "typo__", "unset__"))}
-    assert few == {"few__read", "few__fail", "few__hang", "few__picture"}
+    assert few == {"few__read", "few__fail", "few__hang", "few__picture", "few__odd"}
     assert tools["notes__write"].input_schema["required"] == ["text"]
 
 

@@ -44,6 +44,8 @@ class LocalMcpServer:
         """The OAuth provider that its metadata names."""
         self.tools = dict(TOOLS)
         self.calls = []
+        self.paths = set()
+        """Every path that has been asked for."""
         self.down = False
         self.handshake_only = False
         """Whether to refuse what a server from before MCP 2026-07-28 would."""
@@ -86,6 +88,7 @@ class LocalMcpServer:
 
     def _instead_of_mcp(self, request):
         metadata_path = "/.well-known/oauth-protected-resource/mcp"
+        self.paths.add(request.url.path)
         if self.down:
             return JSONResponse({"error": "down"}, 503)
         if request.url.path == metadata_path and self.issuer:
