@@ -75,6 +75,10 @@ class McpServer(Section, frozen=True):
     def full_name(self, tool: str) -> str:
         return f"{self.name}{SEPARATOR}{tool}"
 
+    def is_covered_by(self, pattern: str) -> bool:
+        """Whether a rule's glob matches its tools whatever they are called."""
+        return pattern.endswith("*") and fnmatchcase(self.full_name(""), pattern)
+
     def can_name(self, tool: str) -> bool:
         fits = len(self.full_name(tool)) <= MAX_FULL_NAME
         return fits and SEPARATOR not in tool and bool(_TOOL_NAME.fullmatch(tool))

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from urllib.parse import urlsplit
 
-from forge_shared.config.findings import Findings, quoted
+from forge_shared.config.findings import Findings, quoted, suggestion
 from forge_shared.config.mcp import MAX_FULL_NAME, SEPARATOR, McpAuth, McpServer
 from forge_shared.config.policy_checks import IMPORT_PATH
 from forge_shared.config.schema import Config
@@ -49,6 +49,14 @@ def mcp_urls(config: Config) -> dict[str, str]:
     return urls
 
 
+def misspelt_denial(server: McpServer, tools: Collection[str]) -> str:
+    """With `allow: ["*"]`, a misspelt name or a renamed tool would leave that tool on offer."""
+    for name in server.tools.deny if "*" in server.tools.allow else ():
+        if tools and name not in tools:
+            return f"tools.deny: {quoted(name)} is not one of its tools; {suggestion(name, tools)}"
+    return ""
+
+
 def _server_problems(server: McpServer, settings: Settings) -> Iterator[str]:
     if not _SERVER_NAME.fullmatch(server.name):
         yield f"name: {quoted(server.name)} must match ^{_SERVER_NAME.pattern}$"
@@ -84,6 +92,8 @@ def _tool_problems(server: McpServer, config: Config) -> Iterator[str]:
             yield f"tools: {quoted(name)} is in both allow and deny; keep one"
         elif declared.count(name) > 1:
             yield f"tools.schemas: {quoted(name)} is declared twice; keep one"
+    if server.is_per_user and (problem := misspelt_denial(server, declared)):
+        yield problem
     for tool in config.tools:
         if tool.name.startswith(server.full_name("")):
             yield f"name: the tool {quoted(tool.name)} would pass for this server's; rename one"

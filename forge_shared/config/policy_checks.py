@@ -8,6 +8,7 @@ from forge_shared.config import go_forge
 from forge_shared.config.approver_checks import check_approvers, check_quorum
 from forge_shared.config.durations import format_duration
 from forge_shared.config.findings import Findings, quoted, suggestion
+from forge_shared.config.mcp import SEPARATOR
 from forge_shared.config.schema import Config
 from forge_shared.config.security import (
     DeferRule,
@@ -113,8 +114,19 @@ def _check_step_up(config: Config, findings: Findings) -> None:
 
 def _check_tool_match(name: str, path: str, config: Config, findings: Findings) -> None:
     known = (*config.tool_names, *config.mcp.named_tools)
-    # A worker checks the rest of such a name once the server has listed its tools.
-    if any(fnmatchcase(tool, name) for tool in known) or config.mcp.open_ended_for(name):
+    if any(fnmatchcase(tool, name) for tool in known):
+        return
+    servers = config.mcp.open_ended_for(name)
+    # A worker checks the rest of such a name once that server has listed its tools.
+    if len(servers) == 1 or any(server.is_covered_by(name) for server in servers):
+        return
+    if servers:
+        # No worker could: the one server with a matching tool may be down.
+        example = servers[0].full_name(name.partition(SEPARATOR)[2] or "*")
+        findings.error(
+            f'{path}: spans several MCP servers with `allow: ["*"]`, so a typo in it would go '
+            f"unnoticed; write a rule for each server that has such tools, as in {quoted(example)}"
+        )
         return
     if name in go_forge.BUILTIN_TOOLS:
         fix = "Forge lacks this Go Forge built-in tool, so remove the rule or write it in Python"

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, MutableMapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -12,6 +12,7 @@ from mcp import types
 from forge_shared.audit.events import AuditEvent, Auditor
 from forge_shared.config.findings import quoted, suggestion
 from forge_shared.config.mcp import DeclaredTool, McpServer
+from forge_shared.config.mcp_checks import misspelt_denial
 from forge_shared.config.schema import Config
 from forge_shared.config.settings import ConfigError, Settings
 from forge_shared.lifecycle import cancel_all
@@ -19,6 +20,7 @@ from forge_shared.store.connection import Connection, StoreUnavailable
 from forge_worker.mcp.credentials import credentials_by_server
 from forge_worker.mcp.tool import McpTool
 from forge_worker.mcp.upstream import Upstream
+from forge_worker.policy.redact_check import check_redacted_names
 from forge_worker.tools.base import Tool, ToolError, ToolSpec
 
 log = logging.getLogger(__name__)
@@ -159,24 +161,33 @@ class McpServers:
             self._audit(AuditEvent("mcp_server_degraded", {"name": name, **fields}))
         listing.problem = problem
 
-    def _adopt(self, listing: _Listing, listed: Iterable[types.Tool | DeclaredTool]) -> None:
+    def _adopt(self, listing: _Listing, listed: Sequence[types.Tool | DeclaredTool]) -> None:
         server = listing.upstream.server
         wanted = {tool.name: tool for tool in listed if server.wants(tool.name)}
-        usable = {server.full_name(name): t for name, t in wanted.items() if server.can_name(name)}
-        if problem := _idle_rule(self._config, server, usable):
+        usable = {
+            server.full_name(name): self._as_tool(listing.upstream, tool)
+            for name, tool in wanted.items()
+            if server.can_name(name)
+        }
+        if not server.is_per_user and (
+            problem := misspelt_denial(server, [tool.name for tool in listed])
+            or _idle_rule(self._config, server, usable)
+            or _idle_redaction(self._config, usable)
+        ):
             listing.names = frozenset()
-            raise ToolError(problem)
+            raise ToolError(f"its tools are withheld: {problem}")
         if usable.keys() != listing.names or not listing.attempts:
             for name in {*wanted, *server.tools.allow} - {"*"}:
                 if server.full_name(name) not in usable:
                     why = "models cannot take its name" if name in wanted else "it is not listed"
                     log.warning("MCP server %r: %r is not offered: %s", server.name, name, why)
-        for full_name, tool in usable.items():
-            schema = {"type": "object", **tool.input_schema}
-            spec = ToolSpec(full_name, tool.description or "", schema)
-            timeout_ms = self._config.mcp.consent_timeout.ms
-            self._tools[full_name] = McpTool(listing.upstream, tool.name, spec, timeout_ms)
+        self._tools.update(usable)
         listing.names = frozenset(usable)
+
+    def _as_tool(self, upstream: Upstream, tool: types.Tool | DeclaredTool) -> McpTool:
+        schema = {"type": "object", **tool.input_schema}
+        spec = ToolSpec(upstream.server.full_name(tool.name), tool.description or "", schema)
+        return McpTool(upstream, tool.name, spec, self._config.mcp.consent_timeout.ms)
 
 
 def _idle_rule(config: Config, server: McpServer, offered: Iterable[str]) -> str:
@@ -188,7 +199,15 @@ def _idle_rule(config: Config, server: McpServer, offered: Iterable[str]) -> str
             is_for_it = config.mcp.open_ended_for(rule) == [server]
             if is_for_it and not any(fnmatchcase(name, rule) for name in known):
                 return (
-                    f"security.{key}.tools has {quoted(rule)}, which matches none of its tools, "
-                    f"so none is offered; {suggestion(rule, offered)}"
+                    f"security.{key}.tools has {quoted(rule)}, which matches none of them; "
+                    f"{suggestion(rule, offered)}"
                 )
+    return ""
+
+
+def _idle_redaction(config: Config, offered: Mapping[str, Tool]) -> str:
+    try:
+        check_redacted_names(config.security.defer, offered)
+    except ConfigError as error:
+        return error.problems[0]
     return ""

@@ -19,7 +19,7 @@ from tests.support.calls import (
     status_text,
 )
 from tests.support.fleet import Fleet
-from tests.support.mcp_server import Call, LocalMcpServer
+from tests.support.mcp_server import TEXT, Call, LocalMcpServer
 from tests.support.waiting import wait_until
 
 TOKEN = "the-agents-own-token"
@@ -33,6 +33,8 @@ def notes():
         words = {"type": "string", "pattern": r"^(\w+\s?)*$"}
         properties = {"text": words, "more": {"$ref": f"{server.url}/schema.json"}}
         server.tools["odd"] = "Has an awkward schema.", {"type": "object", "properties": properties}
+        closed = TEXT | {"additionalProperties": False}
+        server.tools["write"] = "Writes a note.", closed
         yield server
 
 
@@ -52,13 +54,19 @@ def fleet(tmp_path_factory, redis_url, notes, late):
         ),
         notes.entry("unset", auth={"type": "bearer", "token_env": "UNSET_TOKEN"}),
         notes.entry("typo", auth=BEARER),
+        notes.entry("slip", auth=BEARER, tools={"allow": ["*"], "deny": ["wirte"]}),
+        notes.entry("blur", auth=BEARER),
         {"name": "gone", "transport": "stdio", "command": "no-such", "tools": {"allow": ["*"]}},
         late.entry("late", tools={"allow": ["read"]}),
     ]
     config = {
         "mcp": {"servers": servers},
         "security": gated(
-            notes__write={}, notes__hang={}, notes__odd={"editable": True}, typo__wirte={}
+            notes__write={},
+            notes__hang={},
+            notes__odd={"editable": True},
+            typo__wirte={},
+            blur__write={"redact": ["txet"]},
         ),
     }
     folder = tmp_path_factory.mktemp("client")
@@ -149,9 +157,13 @@ async def test_a_denied_tool_cannot_be_named(api):
     assert (await api.post("/tasks/send", json=body)).json()["code"] == "unknown_tool"
 
 
-async def test_a_misspelt_rule_withholds_the_server_instead_of_ungating_it(api, notes):
-    text = await answer(api, "typo__write", text="x")
-    assert 'did you mean "typo__write"?' in text
+@pytest.mark.parametrize(
+    ("server", "meant"), [("typo", "typo__write"), ("slip", "write"), ("blur", "text")]
+)
+async def test_a_misspelt_rule_denial_or_redaction_withholds_the_servers_tools(
+    api, notes, server, meant
+):
+    assert f'did you mean "{meant}"?' in await answer(api, f"{server}__write", text="x")
     assert notes.calls == []
 
 

@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from forge_shared.config.load import load_settings
 from forge_shared.config.settings import ConfigError
 from forge_worker.agent import Agent
+from tests.support.calls import gated
 
 DOCS = (Path(__file__).parents[2] / "docs" / "mcp.md").read_text()
 SERVER = {"name": "notes", "url": "https://notes.test/mcp", "tools": {"allow": ["read"]}}
@@ -47,6 +48,7 @@ def load(tmp_path):
         ({"auth": {"type": "oauth", "token_url": "https://id.test"}}, "give both"),
         ({"auth": {"type": "oauth", "grant": "client_credentials"}}, "needs client_id"),
         ({"auth": {"type": "oauth", "client_id": "a", "client_secret_env": "S"}}, "needs issuer"),
+        (USER | {"tools": USER["tools"] | {"deny": ["raed"]}}, 'did you mean "read"?'),
         (USER | {"required": True}, "required: cannot be true"),
         (STDIO | {"env_passthrough": ["FORGE_AUTH_TOKEN"]}, "Forge's own secrets"),
     ],
@@ -79,6 +81,17 @@ def test_a_rule_must_be_able_to_match_a_servers_tool(load, allow, rule, is_valid
     else:
         with pytest.raises(ConfigError, match="matches no known tool"):
             load(server, security=security)
+
+
+@pytest.mark.parametrize("rule", ["*", "*__*", "no*", "notes__delete_*", "*__delte_*", "*_"])
+def test_a_glob_may_span_servers_only_if_it_takes_in_all_their_tools(load, rule):
+    servers = [SERVER | {"name": name, "tools": {"allow": ["*"]}} for name in ("notes", "nodes")]
+    blocks = {"mcp": {"servers": servers}, "security": gated(**{rule: {}})}
+    if rule in ("*__delte_*", "*_"):
+        with pytest.raises(ConfigError, match=r'write a rule for each server.* "notes__'):
+            load(**blocks)
+    else:
+        assert load(**blocks).warnings == ()
 
 
 def test_variables_are_filled_in_and_secret_ones_are_kept_from_tools_and_the_config(load):
