@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from forge_shared.audit.service import AuditService
-from forge_shared.config.settings import Settings
+from forge_shared.config.settings import ConfigError, Settings
 from forge_shared.lifecycle import running, unless_stopped
 from forge_shared.store import roster
 from forge_shared.store.connection import Connection
@@ -55,7 +55,11 @@ async def run_worker(
         await check_server(connection)
         await doorbell.connected.wait()
         if agent.servers:
-            await agent.servers.start(audit.record, offer_tools)
+            try:
+                await agent.servers.start(audit.record, offer_tools)
+            except ConfigError:
+                await audit.drain()
+                raise
         await offer_tools()
 
     async def offer_tools() -> None:

@@ -110,6 +110,8 @@ class McpServers:
             if (server := listing.upstream.server).required:
                 await listing.tried.wait()
                 if listing.problem:
+                    fields = {"name": server.name, "phase": "start", "reason": listing.problem}
+                    self._audit(AuditEvent("mcp_server_failed", fields))
                     raise ConfigError(f'the required MCP server "{server.name}": {listing.problem}')
 
     async def close(self) -> None:
