@@ -9,6 +9,7 @@ from forge_shared.config.mcp import McpServer
 from forge_shared.config.settings import ConfigError, Settings
 from forge_shared.jsontext import BadJson, JsonObject, parse_json
 from forge_shared.oauth.links import AGENT
+from forge_worker.mcp.replies import bounded_client
 from forge_worker.mcp.tokens import TIMEOUT_S, checked_link
 from forge_worker.tools.base import ToolError
 
@@ -48,7 +49,7 @@ class Platform:
         if subject != AGENT:
             body["subject"] = subject
         try:
-            async with asyncio.timeout(TIMEOUT_S), httpx2.AsyncClient(timeout=None) as client:
+            async with asyncio.timeout(TIMEOUT_S), bounded_client() as client:
                 return await client.post(url, json=body, headers=self._headers)
         except (httpx2.HTTPError, TimeoutError) as error:
             raise ToolError(f"the platform did not answer ({type(error).__name__})") from None

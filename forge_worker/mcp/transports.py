@@ -15,6 +15,7 @@ from mcp.types import Implementation
 from forge_shared.config.mcp import McpServer
 from forge_shared.config.settings import Settings
 from forge_shared.lifecycle import cancel_all
+from forge_worker.mcp.replies import MAX_REPLY_BYTES, bounded_client
 from forge_worker.tools.environment import workspace_of
 
 
@@ -61,11 +62,12 @@ class HttpTransport:
 
     @asynccontextmanager
     async def session(self, visit: Visit) -> AsyncIterator[Client]:
-        async with (
-            httpx2.AsyncClient(auth=Witness(visit), timeout=None) as http,
-            _client(streamable_http_client(self._url, http_client=http), self._settings) as client,
-        ):
-            yield client
+        async with bounded_client(auth=Witness(visit)) as http:
+            streams = streamable_http_client(
+                self._url, http_client=http, max_sse_event_size=MAX_REPLY_BYTES
+            )
+            async with _client(streams, self._settings) as client:
+                yield client
 
     async def close(self) -> None:
         """Nothing stays open."""

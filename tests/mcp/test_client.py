@@ -1,12 +1,15 @@
 """Servers whose token, if any, is the agent's own."""
 
+import gzip
 import json
 
+import httpx2
 import pytest
 
 from forge_cli.local_fleet import MemberFailed
 from forge_shared.store import roster
 from forge_shared.store.connection import Connection
+from forge_worker.mcp.replies import MAX_REPLY_BYTES, UnreadReply, bounded_client
 from tests.support.calls import (
     approve,
     audit_trail,
@@ -206,6 +209,38 @@ async def test_a_long_result_is_cut_and_an_image_is_named(api):
     assert len(text.encode()) < 66_000
 
 
-def test_a_worker_does_not_start_without_a_required_server(fleet):
+@pytest.mark.parametrize("handshake_only", [False, True], ids=["json", "event stream"])
+async def test_a_reply_is_read_up_to_a_limit_and_no_further(
+    api, notes, monkeypatch, handshake_only
+):
+    monkeypatch.setattr(notes, "handshake_only", handshake_only)
+    assert (await answer(api, "few__read", size=2_000_000)).endswith("x\n[truncated]")
+
+    text = await answer(api, "few__read", size=MAX_REPLY_BYTES)
+
+    assert str(MAX_REPLY_BYTES) in text
+    assert text.endswith("the call was sent, and may have taken effect")
+    assert len(notes.calls) == 2
+
+
+async def test_a_compressed_reply_cannot_slip_under_the_limit():
+    def answer(request):
+        assert request.headers["Accept-Encoding"] == "identity"
+        body = httpx2.ByteStream(gzip.compress(b"{}"))
+        return httpx2.Response(200, headers={"Content-Encoding": "gzip"}, stream=body)
+
+    async with bounded_client(transport=httpx2.MockTransport(answer)) as http:
+        with pytest.raises(UnreadReply, match="compressed"):
+            await http.post("https://notes.test/mcp")
+
+
+async def test_a_worker_does_not_start_without_a_required_server(fleet, api):
     with pytest.raises(MemberFailed, match=r'required MCP server "notes".*HTTP 401'):
         fleet.add_worker({"NOTES_TOKEN": "wrong"})
+
+    async def audited():
+        lines = (await api.get("/audit", params={"limit": 1000})).json()["lines"]
+        return [json.loads(line)["fields"] for line in lines if "mcp_server_failed" in line]
+
+    (fields,) = await wait_until(audited, what="the audit line")
+    assert (fields["name"], "HTTP 401" in fields["reason"]) == ("notes", True)

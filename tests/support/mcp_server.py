@@ -123,6 +123,8 @@ class LocalMcpServer:
             case "fail":
                 text = f"no luck with {ctx.request.headers.get('authorization')}"
                 return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
+            case "read" if "size" in args:
+                return types.CallToolResult(content=[types.TextContent(text="x" * args["size"])])
             case "picture":
                 image = types.ImageContent(data="", mime_type="image/png")
                 return types.CallToolResult(content=[image, types.TextContent(text="é" * 70_000)])
