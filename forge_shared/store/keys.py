@@ -43,6 +43,7 @@ PerId = Literal[
     "consent",  # hash, kept for the retention after it is settled: a consent prompt
     "consenters",  # set for a consent prompt: the tasks that wait on it
     "open-consent",  # string for a user and a server, expires: their pending prompt's id
+    "refused-token",  # string for a digest, expires: a platform's token that a server refused
     "oauth",  # string, encrypted, expires: an OAuth token, client, link or flow in progress
     "chat",  # expires: a channel adapter's state, such as a posted message, a cursor or a lease
     "delivery",  # hash for a deferral or a prompt, expires: how telling each target went

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from mcp.client.oauth import OAuthError
 
@@ -30,6 +31,7 @@ def credentials_by_server(settings: Settings, connection: Connection) -> dict[st
     if config.sends_own_links and not config.server.public_url:
         raise ConfigError(NEEDS_PUBLIC_URL)
     own_store, own_link = load_own(settings)
+    platform = partial(Platform, settings, connection)
 
     def choose(server: McpServer) -> Credentials:
         assert server.auth
@@ -37,10 +39,10 @@ def credentials_by_server(settings: Settings, connection: Connection) -> dict[st
             held = HeldTokens(server, settings, Vault(connection, settings))
             return Credentials(held, held.link)
         if server.auth.type == "platform":
-            return Credentials(Platform(settings))
+            return Credentials(platform())
         if server.auth.type == "user":
-            platform_link = Platform(settings).link if config.platform.authorize_endpoint else None
-            return Credentials(own_store or Platform(settings), own_link or platform_link)
+            platform_link = platform().link if config.platform.authorize_endpoint else None
+            return Credentials(own_store or platform(), own_link or platform_link)
         return Credentials(FixedToken(server.auth.token_env, settings))
 
     return {server.name: choose(server) for server in config.mcp.servers if server.auth}

@@ -9,6 +9,8 @@ from forge_shared.config.mcp import McpServer
 from forge_shared.config.settings import ConfigError, Settings
 from forge_shared.jsontext import BadJson, JsonObject, parse_json
 from forge_shared.oauth.links import AGENT
+from forge_shared.store.connection import Connection
+from forge_shared.store.refused_tokens import RefusedTokens
 from forge_worker.mcp.replies import bounded_client
 from forge_worker.mcp.tokens import TIMEOUT_S, checked_link
 from forge_worker.tools.base import ToolError
@@ -20,7 +22,7 @@ _TENANT_HEADERS = {"Org-Id": "FORGE_ORG_ID", "Workspace-Id": "FORGE_WORKSPACE_ID
 class Platform:
     """Keeps no token, so a grant that the platform revokes stops working at once."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, connection: Connection) -> None:
         self._config, env = settings.config.platform, settings.env
         identity = expand(self._config.agent_identity, env).strip()
         if not (identity and identity.isascii() and identity.isprintable()):
@@ -30,15 +32,20 @@ class Platform:
         self._headers = {"Authorization": f"Bearer {identity}"} | {
             header: env[name] for header, name in _TENANT_HEADERS.items() if env.get(name)
         }
+        # Longer than the wait that follows a refusal, which would otherwise end on the same token.
+        self._refused = RefusedTokens(connection, 2 * settings.config.mcp.consent_timeout.ms)
 
     async def get(self, subject: str, server: McpServer) -> str | None:
         response = await self._post(self._config.token_endpoint, subject, server)
         if subject != AGENT and response.status_code in NO_GRANT:
             return None
-        return _field(response, "access_token")
+        token = _field(response, "access_token")
+        return None if subject != AGENT and await self._refused.has(server.name, token) else token
 
     async def discard(self, subject: str, server: McpServer, token: str) -> None:
-        """There is no copy to drop."""
+        """A platform does not know that a user has revoked a grant at the provider."""
+        if subject != AGENT:
+            await self._refused.add(server.name, token)
 
     async def link(self, subject: str, server: McpServer) -> str:
         response = await self._post(self._config.authorize_endpoint, subject, server)

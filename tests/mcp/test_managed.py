@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 from contextlib import AsyncExitStack
+from secrets import token_hex
 
 import pytest
 
@@ -136,8 +137,28 @@ async def test_a_platform_fault_is_an_error_and_not_a_prompt(ana, platform):
     assert (await ana.answer(await ana.ask("notes__read"))).endswith("answered HTTP 500")
 
 
-async def test_a_token_that_keeps_being_refused_ends_the_call(ana, operator, platform, upstream):
-    platform.grants[ana.email, "notes"] = "one-that-the-server-refuses"
+async def test_a_revoked_token_that_the_platform_still_gives_out_parks_the_call(
+    ana, operator, platform, provider, upstream
+):
+    platform.grant(ana.email, "notes")
+    provider.revoke(ana.email)
+    task_id = await ana.ask("notes__write", text="x")
+    await approve(operator, task_id)
+    link = await ana.link(task_id)
+    looks = len(platform.asked("/token", ana.email))
+    await operator.post("/mcp/consent", json={"subject": ana.email, "server": "notes"})
+    await wait_until(lambda: len(platform.asked("/token", ana.email)) > looks, what="a look")
+
+    await ana.visit(link, {"email": ana.email}, follow=True)
+
+    assert await ana.answer(task_id) == f"write x as {ana.email}"
+    assert len(upstream.calls) == 1
+
+
+async def test_new_tokens_that_keep_being_refused_end_the_call(
+    ana, operator, platform, upstream, monkeypatch
+):
+    monkeypatch.setattr(platform, "answer_forge", lambda *_: (200, {"access_token": token_hex()}))
     task_id = await ana.ask("notes__write", text="x")
     await approve(operator, task_id)
     assert (await ana.answer(task_id)).endswith("the server refused the token (HTTP 401)")
