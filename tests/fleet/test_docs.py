@@ -59,7 +59,9 @@ def test_the_quick_start_and_the_curl_example_work_as_written(tmp_path, need):
         server.wait_until_ready()
         assert "completed" in run(shell_block("README.md", "forge approve"))
         token = (tmp_path / ".forge" / "runtime.token").read_text()
-        curled = run(shell_block("docs/http-api.md", "curl"), FORGE_URL=server.url, FORGE_AUTH_TOKEN=token)
+        curled = run(
+            shell_block("docs/http-api.md", "curl"), FORGE_URL=server.url, FORGE_AUTH_TOKEN=token
+        )
         assert '"status":"approved"' in curled
     finally:
         server.terminate()

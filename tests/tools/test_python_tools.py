@@ -179,10 +179,12 @@ async def test_a_result_that_is_not_json_says_that_the_function_ran(call):
     ],
     ids=["ordinary", "own time-out", "deliberate", "exit"],
 )
-async def test_exceptions_become_tool_errors(call, error, message):
+async def test_exceptions_become_tool_errors(call, error, message, caplog):
     def fails():
         raise error
 
+    # pytest-xdist crashes on a captured log that holds a lone surrogate.
+    caplog.set_level("CRITICAL")
     with pytest.raises(ToolError) as raised:
         await call(as_tool(fails))
     assert str(raised.value) == message
