@@ -132,6 +132,14 @@ async def test_json_logs_name_the_task(start_fleet):
     ]
 
 
+async def test_a_tools_exception_cannot_forge_a_log_line_or_drive_a_terminal(start_fleet):
+    files = {"bad.py": "def fail(text: str) -> str:\n    raise ValueError(text)"}
+    fleet = start_fleet({"tools": [{"name": "fail", "python": "bad:fail"}]}, files=files)
+    async with fleet.client() as api:
+        await ended(api, await send(api, call_of("fail", text='\x1b[2J\n{"event": "forged"}')))
+    assert 'ValueError: \\u001b[2J\n  {"event": "forged"}\n' in fleet.workers[0].log()
+
+
 def test_doctor_finds_missing_workers_and_config_drift(start_fleet, redis_url):
     fleet = start_fleet(CONFIG, workers=0)
 
