@@ -1,6 +1,7 @@
 """A user's messages become turns of their task, and each turn's result goes back to the thread."""
 
 import logging
+import re
 
 from msgspec import Struct
 
@@ -34,6 +35,7 @@ REFUSALS = {
     "no_model": "I only ask for approvals. I have no model, so I cannot answer messages.",
 }
 NOT_NOW = "I cannot take that just now. Send it again in a moment."
+_HEADING = re.compile(r"\[channel:(\w+) channel_target:([\w-]+)\]\n")
 
 
 class Conversation(Struct):
@@ -168,6 +170,14 @@ async def _catch_up(node: Node, channel: Channel, thread: Thread, entry: Entry) 
 def _heading(adapter: str, thread: Thread) -> str:
     """The first line of a chat message, as Go Forge gives it to the model."""
     return f"[channel:{adapter} channel_target:{thread.chat}]\n"
+
+
+def as_typed(task_id: str, text: str) -> str:
+    """A message without its heading. Anyone can type one, so it must only repeat the task's id."""
+    heading = _HEADING.match(text)
+    if heading and task_id.startswith(f"{heading[1]}-{heading[2]}-"):
+        return text[heading.end() :]
+    return text
 
 
 def _result(update: Update, limit: int) -> list[str]:

@@ -4,6 +4,7 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from forge_api.channels.conversations import as_typed
 from forge_api.decisions import MAX_NOTE_LENGTH, Decision, decide, reveal_arguments
 from forge_api.errors import ApiError
 from forge_api.inbox import live, wording
@@ -118,7 +119,7 @@ async def _show(
         can_reveal=access.is_approver and args != deferral.held.args,
         may_edit=may_edit,
         editing=may_edit and wants_edit,
-        asked=asked,
+        asked=as_typed(deferral.task_id, asked),
         following=following if access.viewer else "",
         deliveries=await read_deliveries(node.connection, deferral.id),
         refusals=REFUSALS,

@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from forge_api import tasks
+from forge_api.channels.conversations import as_typed
 from forge_api.inbox import live
 from forge_api.inbox.guard import page
 from forge_api.inbox.pages import render
@@ -52,16 +53,18 @@ async def show_task(request: Request, viewer: Identity) -> Response:
         "task",
         viewer,
         task=task,
-        moments=list(_moments(updates, calls)),
+        moments=list(_moments(task.id, updates, calls)),
         left_out=len(task.updates) - len(updates),
     )
 
 
-def _moments(updates: Sequence[Update], calls: Mapping[str, Deferral]) -> Iterator[Moment]:
+def _moments(
+    task_id: str, updates: Sequence[Update], calls: Mapping[str, Deferral]
+) -> Iterator[Moment]:
     untold = dict(calls)
     for update in updates:
         message = update.detail.message
-        text = cut(message.text, MAX_TEXT) if message else ""
+        text = cut(as_typed(task_id, message.text), MAX_TEXT) if message else ""
         if call := untold.pop(update.deferral_id, None):
             yield from _moments_of_call(call)
         elif update.state == "submitted":
