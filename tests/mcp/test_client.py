@@ -189,10 +189,11 @@ async def test_a_server_that_is_down_degrades_only_its_own_tools_until_it_is_bac
 
 async def test_a_call_that_times_out_is_not_sent_again(api, notes):
     task_id = await send(api, call_of("notes__hang"))
-    await approve(api, task_id)
+    deferral = await approve(api, task_id)
     text = status_text(await ended(api, task_id))
     assert text.endswith("no answer within 1s; the call was sent, and may have taken effect")
     assert notes.calls == [Call("hang", {}, "agent")]
+    assert "may still have had an effect" in (await api.get(f"/inbox/calls/{deferral['id']}")).text
 
 
 async def test_an_error_result_fails_the_call_without_quoting_the_token(api):
