@@ -7,11 +7,11 @@ from typing import Literal
 from forge_api.channels.checks import check_channels
 from forge_cli.local_run import find_local_run
 from forge_shared.config.checks import api_warnings
-from forge_shared.config.settings import Settings
+from forge_shared.config.settings import ConfigError, Settings
 from forge_shared.store import audit_log, roster
 from forge_shared.store.connection import Connection, StoreUnavailable
 from forge_shared.store.counters import read_counters
-from forge_shared.store.server import durability_warnings, memory_is_low
+from forge_shared.store.server import durability_warnings, examine_server, memory_is_low
 
 AUDIT_LAG_WARNING = 10_000
 
@@ -31,10 +31,14 @@ async def diagnose(
     if url := redis_url or settings.env.get("FORGE_REDIS_URL") or _embedded_url(settings):
         connection = Connection(url, settings.config.agent_id)
         try:
+            findings += [Finding("error", text) for text in await examine_server(connection)]
             members = await roster.members(connection)
             findings += [*await _redis(connection), *_fleet(members, settings)]
+        except ConfigError as error:
+            findings += [Finding("error", problem) for problem in error.problems]
         except StoreUnavailable as error:
-            findings.append(Finding("error", f"Redis does not answer: {error}"))
+            advice = "check that it is up, and check the Redis URL"
+            findings.append(Finding("error", f"Redis does not answer ({error}); {advice}"))
         finally:
             await connection.close()
     else:
@@ -63,7 +67,8 @@ async def _redis(connection: Connection) -> list[Finding]:
     findings = [Finding("ok", f"Redis answers: {load}")]
     findings += [Finding("warning", text) for text in await durability_warnings(connection)]
     if await memory_is_low(connection):
-        findings.append(Finding("error", "Redis is over 90% of maxmemory, so sends are refused"))
+        text = "Redis is over 90% of maxmemory, so sends are refused; raise maxmemory"
+        findings.append(Finding("error", text))
     if lag > AUDIT_LAG_WARNING:
         findings.append(Finding("warning", f"the audit trail is {lag} events behind; see the logs"))
     return findings
@@ -81,5 +86,5 @@ def _fleet(members: Sequence[roster.Member], settings: Settings) -> Iterator[Fin
             yield Finding(
                 "warning",
                 f"{member.role} {member.id} on {member.host} runs another config than this file; "
-                "restart it with the current one",
+                "restart it with the current one, and the same values for its $VARIABLES",
             )

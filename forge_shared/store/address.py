@@ -41,9 +41,12 @@ class Barrier:
     needed: tuple[int, ...]
     shortfall: str
 
-    def check(self, reply: int | list[int]) -> None:
+    def is_met(self, reply: int | list[int]) -> bool:
         counts = reply if isinstance(reply, list) else [reply]
-        if any(count < needed for count, needed in zip(counts, self.needed, strict=True)):
+        return all(count >= needed for count, needed in zip(counts, self.needed, strict=True))
+
+    def check(self, reply: int | list[int]) -> None:
+        if not self.is_met(reply):
             raise exceptions.ConnectionError(self.shortfall)
 
 

@@ -38,7 +38,7 @@ class OfferedTool(Struct, frozen=True):
 def config_digest(config: Config) -> str:
     """Differs between nodes whose configs differ, apart from what may rightly vary by node."""
     shared = {name: getattr(config, name) for name in config.__struct_fields__}
-    for name in ("worker", "audit", "auth", "server"):
+    for name in ("worker", "audit", "auth", "server", "cors_origins"):
         del shared[name]
     return hashlib.sha256(msgspec.json.encode(shared, enc_hook=str)).hexdigest()[:12]
 

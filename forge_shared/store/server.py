@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from redis.exceptions import AuthenticationError, ResponseError
 
@@ -28,21 +29,35 @@ async def is_reachable(connection: Connection) -> bool:
 async def check_server(connection: Connection) -> None:
     """Wait for Redis, then make sure that this process can work with it."""
     while True:
-        try:
-            await _check_format(connection.impatient())
-            await _check_rights(connection.impatient())
-            await _check_barriers(connection.impatient())
-            for warning in await durability_warnings(connection):
+        with suppress(StoreUnavailable):
+            await _stamp_format(connection.impatient())
+            troubles = await examine_server(connection.impatient())
+            for warning in troubles + await durability_warnings(connection):
                 log.warning("%s", warning)
             return
-        except StoreUnavailable as error:
-            _refuse_if_lasting(error)
-        except ResponseError as error:
-            raise ConfigError(
-                f"Redis refused a command ({error}); check the database number in the Redis URL, "
-                "and give its user the ACL rules in docs/redis.md"
-            ) from None
         await asyncio.sleep(RETRY_S)
+
+
+async def examine_server(connection: Connection) -> list[str]:
+    """What stops promised writes for now. Raises ConfigError for what waiting cannot cure."""
+    with _refusals_explained():
+        await _check_format(connection)
+        await _check_rights(connection)
+        return await _unmet_barriers(connection)
+
+
+@contextmanager
+def _refusals_explained() -> Iterator[None]:
+    try:
+        yield
+    except StoreUnavailable as error:
+        _refuse_if_lasting(error)
+        raise
+    except ResponseError as error:
+        raise ConfigError(
+            f"Redis refused a command ({error}); check the database number in the Redis URL, "
+            "and give its user the ACL rules in docs/redis.md"
+        ) from None
 
 
 def _refuse_if_lasting(error: StoreUnavailable) -> None:
@@ -70,26 +85,37 @@ async def _check_rights(connection: Connection) -> None:
         raise ConfigError(f"the Redis user lacks rights; add these with ACL SETUSER: {rules}")
 
 
-async def _check_barriers(connection: Connection) -> None:
-    """Otherwise every send and decision would be stored, and then answered with an error."""
+async def _unmet_barriers(connection: Connection) -> list[str]:
+    """Under such a one, every send and decision is stored, and then answered with an error."""
+    unmet = []
     for barrier in connection.barriers:
         try:
-            await connection.command(*barrier.command)
+            reply = await connection.command(*barrier.command)
         except ResponseError as error:
             raise ConfigError(
                 f"Redis refused {barrier.command[0]} ({error}); wait_replicas needs the ACL rule "
                 "+wait, and wait_fsync needs +waitaof, appendonly yes, and Redis 7.2 or Valkey"
             ) from None
+        if not barrier.is_met(reply):
+            unmet.append(
+                "Redis cannot confirm writes as its URL asks, so sends and decisions get 503; "
+                "bring its replicas up, with appendonly yes for wait_fsync, or lower wait_replicas"
+            )
+    return unmet
+
+
+async def _stamp_format(connection: Connection) -> None:
+    """Mark empty data as being in this release's format."""
+    name = connection.keys.single("format")
+    with _refusals_explained():
+        # Read first, so that a node can start while Redis is too full to take a write.
+        if await connection.command("GET", name) is None:
+            await connection.command("SET", name, FORMAT_VERSION, "NX")
 
 
 async def _check_format(connection: Connection) -> None:
-    """Stamp empty data with this release's format, and refuse data in any other."""
-    name = connection.keys.single("format")
-    # Read first, so that a node can start while Redis is too full to take a write.
-    if (stored := await connection.command("GET", name)) is None:
-        await connection.command("SET", name, FORMAT_VERSION, "NX")
-        stored = await connection.command("GET", name)
-    if stored != str(FORMAT_VERSION):
+    stored = await connection.command("GET", connection.keys.single("format"))
+    if stored not in (None, str(FORMAT_VERSION)):
         raise ConfigError(
             f"Redis holds this agent's data in format {stored!r}, but this Forge reads format "
             f"{FORMAT_VERSION}; upgrade Forge on this node"

@@ -11,6 +11,9 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
+from chaos.redis_server import OwnRedis
+from forge_cli.diagnosis import diagnose
+from forge_shared.config.load import load_settings
 from forge_shared.store.counters import WAIT_BOUNDS_S
 from forge_shared.store.scripts import load_script
 from tests.support.calls import (
@@ -53,6 +56,7 @@ async def test_metrics_describe_the_whole_fleet_from_any_node(start_fleet):
         seen = await samples(scraper)
     expected = {
         ("forge_redis_up",): 1,
+        ("forge_redis_memory_low",): 0,
         ("forge_queue_depth",): 1,
         ("forge_pending_calls",): 1,
         ("forge_tasks", "deferred"): 1,
@@ -147,6 +151,7 @@ def test_doctor_finds_missing_workers_and_config_drift(start_fleet, redis_url):
         command = [sys.executable, "-m", "forge_cli", "doctor", "--redis-url", redis_url]
         return subprocess.run(command, cwd=fleet.folder, capture_output=True, text=True)
 
+    (fleet.folder / ".env").write_text("FORGE_CORS_ORIGINS=https://only-api-nodes.example")
     result = doctor()
     assert (result.returncode, "no workers are alive" in result.stdout) == (1, True)
     assert "another config" not in result.stdout
@@ -158,3 +163,23 @@ def test_doctor_finds_missing_workers_and_config_drift(start_fleet, redis_url):
     assert [line.split()[1] for line in result.stdout.splitlines() if "another config" in line] == [
         "api"
     ]
+
+
+async def test_doctor_names_what_would_stop_a_node_and_writes_nothing(real_redis, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("r")
+    (folder / "forge.yaml").write_text("agent_id: ill\nversion: 1.0.0")
+    settings = load_settings(folder / "forge.yaml")
+
+    async def first_error(query=""):
+        findings = await diagnose(settings, server.url + query, ())
+        return next(finding.text for finding in findings if finding.level == "error")
+
+    with OwnRedis(real_redis, folder) as server:
+        server.client.execute_command("ACL SETUSER few on >pw ~* &* +@all -xadd")
+        server.client.execute_command("ACL SETUSER reader on >pw ~* +@read")
+        assert "+xadd" in await first_error("?username=few&password=pw")
+        assert "ACL rules" in await first_error("?username=reader&password=pw")
+        assert "lower wait_replicas" in await first_error("?wait_replicas=1")
+        assert server.client.dbsize() == 0
+        server.client.set("forge:ill:format", 99)
+        assert "upgrade Forge" in await first_error()
