@@ -2,7 +2,7 @@
 FROM python:3.11-slim AS build
 RUN python -m venv /opt/forge
 COPY . /src
-RUN /opt/forge/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[otel]"
+RUN /opt/forge/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[otel,teams]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/forge /opt/forge

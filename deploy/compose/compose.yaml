@@ -2,7 +2,6 @@
 name: forge
 
 x-forge: &forge
-  image: forge
   build: {context: ../.., dockerfile: deploy/Dockerfile}
   restart: unless-stopped
   init: true

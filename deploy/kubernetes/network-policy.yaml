@@ -14,7 +14,8 @@ spec:
       ports:
         - {port: 8080}
 ---
-# Nothing reaches a worker. It reaches DNS, Redis and public HTTPS; add what your tools need.
+# Nothing reaches a worker. It reaches DNS, Redis, an OTLP collector and public HTTPS.
+# Add what your tools need, and your Redis's port if it is another.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -29,6 +30,7 @@ spec:
         - {port: 53, protocol: TCP}
         - {port: 6379}
         - {port: 26379}
+        - {port: 4318}
     - to:
         - ipBlock:
             cidr: 0.0.0.0/0

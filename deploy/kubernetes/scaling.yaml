@@ -11,5 +11,7 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: http://prometheus.monitoring.svc:9090
+        # If this Prometheus scrapes another fleet too, select this one: {namespace="..."}.
         query: max(forge_queue_depth) + max(forge_busy_slots)
         threshold: "32"  # Half of a worker's slots.
+        ignoreNullValues: "false"  # An outage gives no data, which must not read as no work.

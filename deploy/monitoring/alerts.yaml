@@ -1,4 +1,5 @@
 # Every API node reports the whole fleet, so these take max() over nodes, never sum().
+# A fleet is one namespace and job: where two share both, the healthy one hides the other.
 groups:
   - name: forge
     rules:
@@ -12,36 +13,41 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} cannot reach Redis, so callers get 503."}
+      - alert: ForgeRedisMemoryLow
+        expr: max by (namespace, job) (forge_redis_memory_low) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "Redis is over 90% of maxmemory, so new tasks are refused. Raise maxmemory."}
       - alert: ForgeNoWorkers
-        expr: max by (job) (forge_members{role="worker"}) == 0
+        expr: max by (namespace, job) (forge_members{role="worker"}) == 0
         for: 1m
         labels: {severity: critical}
         annotations: {summary: "No worker is alive, so approved calls are waiting."}
       - alert: ForgeQueueBacklog
-        expr: max by (job) (forge_queue_depth) > 100
+        expr: max by (namespace, job) (forge_queue_depth) > 100
         for: 10m
         labels: {severity: warning}
         annotations: {summary: Tasks are waiting for a worker. Add workers or slots.}
       - alert: ForgeApprovalsExpiring
-        expr: max by (job) (increase(forge_decisions_total{status="expired"}[30m])) > 3
+        expr: max by (namespace, job) (increase(forge_decisions_total{status="expired"}[30m])) > 3
         labels: {severity: warning}
         annotations: {summary: Calls are being denied because nobody decides in time.}
       - alert: ForgeDeliveryFailing
-        expr: max by (job, adapter) (increase(forge_delivery_failures_total[10m])) > 0
+        expr: max by (namespace, job, adapter) (increase(forge_delivery_failures_total[10m])) > 0
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Approvers are not being told on {{ $labels.adapter }}. The API nodes' logs give the fix."}
       - alert: ForgeWorkersDying
-        expr: max by (job) (increase(forge_lease_takeovers_total[15m])) > 10
+        expr: max by (namespace, job) (increase(forge_lease_takeovers_total[15m])) > 10
         labels: {severity: warning}
         annotations: {summary: Workers are dying or stalling while they hold tasks.}
       - alert: ForgeAuditLagging
-        expr: max by (job) (forge_audit_lag) > 10000
+        expr: max by (namespace, job) (forge_audit_lag) > 10000
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "An audit sink is down, or no node with the signing key is running."}
       - alert: ForgeConfigDrift
-        expr: max by (job) (forge_config_versions) > 1
+        expr: max by (namespace, job) (forge_config_versions) > 1
         for: 30m
         labels: {severity: warning}
         annotations: {summary: Nodes run different configs. forge doctor names them.}

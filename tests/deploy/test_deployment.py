@@ -32,7 +32,7 @@ async def test_alerts_dashboard_and_scaling_use_only_metrics_that_exist(fleet):
         assert used <= served
 
 
-async def test_the_proxy_streams_a_pause_and_outlives_a_node(fleet, need, tmp_path):
+async def test_the_proxy_streams_a_pause_and_outlives_a_node(fleet, need, tmp_path, capfd):
     site = (DEPLOY / "compose" / "nginx.conf").read_text().replace("/dev/stdout", "access.log")
     for number, node in enumerate(fleet.apis, 1):
         site = site.replace(f"api-{number}:8080", node.url.removeprefix("http://"))
@@ -40,6 +40,8 @@ async def test_the_proxy_streams_a_pause_and_outlives_a_node(fleet, need, tmp_pa
         task_id = await send(api, call_of("cli_execute", binary="touch", args=["made"]))
         await paused(api, task_id)
         fleet.apis[0].kill()
+        for _ in fleet.apis:  # One of these tries the dead node first.
+            assert (await api.get("/readyz?code=PRIVATE")).status_code == 200
         async with api.stream("GET", f"/tasks/{task_id}/events") as stream:
             async for frame in sse_frames(stream):
                 if frame["data"]["status"]["state"] == "deferred":
@@ -49,4 +51,4 @@ async def test_the_proxy_streams_a_pause_and_outlives_a_node(fleet, need, tmp_pa
         too_large = await api.post("/tasks/send", content=b" " * (2**21 + 1))
         assert too_large.json()["code"] == "body_too_large"
     assert (fleet.folder / "workspace" / "made").exists()
-    assert "wait=" not in (tmp_path / "access.log").read_text()
+    assert "PRIVATE" not in (tmp_path / "access.log").read_text() + capfd.readouterr().err
