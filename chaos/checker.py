@@ -53,6 +53,12 @@ class Story:
 
 def check(evidence: Evidence) -> list[Violation]:
     found = [Violation("run", trouble) for trouble in evidence.run["troubles"]]
+    # The rules below find nothing wrong with nothing.
+    found += [
+        Violation("no evidence", f"the run left no {name}")
+        for name in ("replies", "effects", "audit", "lifetimes", "logs")
+        if not getattr(evidence, name)
+    ]
     found += _check_chain(evidence)
     # Faults may cause warnings. An error is a path that the code did not expect.
     found += [Violation("error logged", line) for line in evidence.logs if " ERROR " in line]
@@ -89,6 +95,9 @@ def _check_runs(story: Story) -> Iterator[tuple[str, str]]:
     approved = {
         d["deferral"]: _digest(d["args"]) for d in story.accepted if d["verdict"] != "reject"
     }
+    asked = story.replies["send"] + [d for d in story.accepted if d["verdict"] == "edit"]
+    for digest in set(approved.values()) - {_digest(reply["args"]) for reply in asked}:
+        yield "arguments changed", f"nobody sent the approved arguments {digest[:12]}"
     approvals = Counter(approved.values())
     marks = Counter(mark.get("args_digest") for mark in story.marks)
     for digest, runs in Counter(map(_digest, story.runs)).items():
@@ -129,6 +138,11 @@ def _check_decisions(story: Story) -> Iterator[tuple[str, str]]:
     audited = {(v["deferral_id"], v["decision"], v["approver"]) for v in votes}
     for deferral, verdict, _ in told - audited:
         yield "decision lost", f"{verdict} of {deferral} is not in the audit trail"
+    # An editor's vote carries over to the deferral that the edit makes.
+    carried = {("approve", approver) for _, verdict, approver in told if verdict == "edit"}
+    for deferral, verdict, approver in audited - told:
+        if (verdict, approver) not in carried:
+            yield "refused decision counted", f"{approver} was not told that {deferral} was decided"
     endings = Counter(e["deferral_id"] for e in votes + story.events("task_deferred_timeout"))
     for deferral, count in (endings | Counter(deferral for deferral, *_ in told)).items():
         if count > 1:
