@@ -1,5 +1,6 @@
 """`forge run`, `forge api` and `forge worker`. Server code loads only once one of them runs."""
 
+import logging
 import secrets
 import sys
 from collections.abc import Callable
@@ -18,6 +19,8 @@ from forge_shared.secret_keys import VARIABLE as SECRET_KEY
 
 if TYPE_CHECKING:
     from forge_cli.services import Service
+
+log = logging.getLogger(__name__)
 
 API_READY = "API ready at"
 WORKER_READY = "Worker ready as"
@@ -120,7 +123,7 @@ def _prepare(config: Path, verbose: bool) -> Settings:
     set_up_logging(verbose, settings.env.get("FORGE_LOG_FORMAT", ""))
     tracing.set_up(settings)
     for warning in settings.warnings:
-        warn(warning)
+        log.warning("%s", warning)
     return settings
 
 

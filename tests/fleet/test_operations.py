@@ -127,10 +127,16 @@ async def test_json_logs_name_the_task(start_fleet):
         ".env": "FORGE_LOG_FORMAT=json",
         "bad.py": "def fail() -> str:\n    raise KeyError('a\\nb')",
     }
-    fleet = start_fleet({"tools": [{"name": "fail", "python": "bad:fail"}]}, files=files)
+    config = {
+        "tools": [{"name": "fail", "python": "bad:fail"}],
+        "egress": {"allowed_domains": ["$UNSET"]},
+    }
+    fleet = start_fleet(config, files=files)
     async with fleet.client() as api:
         await ended(api, await send(api, call_of("fail"), "logged"))
-    lines = [json.loads(line) for line in fleet.workers[0].log().splitlines()[1:]]
+    log = fleet.workers[0].log().splitlines()
+    lines = [json.loads(line) for line in log if not line.startswith("Worker ready")]
+    assert "UNSET" in lines[0]["message"]
     assert [line["task_id"] for line in lines if "KeyError" in line.get("exception", "")] == [
         "logged"
     ]
