@@ -107,6 +107,9 @@ FORGERIES = {
     "ending changed": lambda e: {"replies": changed(e.replies, "end", state="canceled")},
     "unexpected reply": lambda e: {"replies": changed(e.replies, "send", status=500)},
     "error logged": lambda e: {"logs": ["2026-01-02 03:04:05,678 ERROR forge_worker.turn: oops"]},
+    "no evidence": lambda e: {"logs": []},
+    "arguments changed": lambda e: {"replies": changed(e.replies, "send", args={})},
+    "refused decision counted": lambda e: {"replies": changed(e.replies, "decision", status=409)},
     "leaked key": lambda e: {"lifetimes": {"forge:chaos:held:d_1": -1}},
 }
 
