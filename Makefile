@@ -16,7 +16,7 @@ demo: $(INSTALLED)
 	@$(BIN)/forge demo
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n 4 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 # Frameworks and programs that some tests run Forge against. Without them, those tests skip.
 SIDES := $(patsubst tests/environments/%.txt,.venv/sides/%/.installed,$(wildcard tests/environments/*.txt))

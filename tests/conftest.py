@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 import shutil
@@ -10,6 +11,18 @@ import pytest
 from forge_shared.store.connection import Connection
 
 KEPT_VARIABLES = ("PATH", "HOME", "LANG", "TMPDIR", "CI")
+FOLDERS_WITH_ONE_FLEET = ("a2a", "api", "channels", "doors", "gateway", "inbox")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a fleet run in one process, so that it starts only once."""
+    for item in items:
+        folder = item.path.parent.name
+        group = folder if folder in FOLDERS_WITH_ONE_FLEET else f"{folder}/{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+    # The SDKs imported so far live to the end, so spare the garbage collector from walking them.
+    gc.freeze()
 
 
 def do_without(what, install):
