@@ -97,3 +97,20 @@ async def client(fleet):
     """`await client(token, node)`; with no token, the operator; with "", a stranger."""
     async with AsyncExitStack() as stack:
         yield lambda token=None, node=0: stack.enter_async_context(fleet.client(node, token))
+
+
+@pytest.fixture(scope="module")
+def provider():
+    from tests.support.oauth_provider import LocalOAuthProvider
+
+    with LocalOAuthProvider() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def upstream(provider):
+    """An MCP server that takes the provider's tokens."""
+    from tests.support.mcp_server import LocalMcpServer
+
+    with LocalMcpServer(provider.access, issuer=provider.issuer) as server:
+        yield server

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from forge_shared.config import go_forge
 from forge_shared.config.adapter_files import adapter_secret_names
@@ -13,7 +12,6 @@ from forge_shared.config.environment import apply_environment, secret_names
 from forge_shared.config.files import read_environment, read_yaml
 from forge_shared.config.findings import Findings
 from forge_shared.config.model_endpoints import resolve_models
-from forge_shared.config.schema import Config
 from forge_shared.config.settings import ConfigError, Settings
 
 
@@ -42,12 +40,3 @@ def load_settings(path: Path, environ: Mapping[str, str] | None = None) -> Setti
     go_forge.check_rule_files(root, data, findings)
     findings.raise_errors()
     return replace(settings, warnings=tuple(dict.fromkeys(findings.warnings)))
-
-
-def parse_config(data: dict[str, Any]) -> Config:
-    """Type and normalise plain values, with no environment and no checks across blocks."""
-    findings = Findings()
-    data = go_forge.without_missing_tools(data, findings)
-    config = apply_environment(Decoder(findings).decode(data), {}, findings)
-    findings.raise_errors()
-    return config

@@ -11,8 +11,6 @@ from tests.mcp.people import Person
 from tests.support.calls import audit_trail, call_of, ended, send, status_text
 from tests.support.fake_platform import FakePlatform
 from tests.support.fake_slack import GENERAL, Refusal, buttons, text_of, user_id
-from tests.support.mcp_server import LocalMcpServer
-from tests.support.oauth_provider import LocalOAuthProvider
 from tests.support.waiting import wait_until
 
 READ = asking_for(("notes__read", "it"))
@@ -33,18 +31,6 @@ class WithNotes(Driver):
 
     async def connected(self):
         await self.fake.connected(1)
-
-
-@pytest.fixture(scope="module")
-def provider():
-    with LocalOAuthProvider() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def upstream(provider):
-    with LocalMcpServer(provider.access, issuer=provider.issuer) as server:
-        yield server
 
 
 @pytest.fixture(scope="module")

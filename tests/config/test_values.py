@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from forge_shared.config.files import read_yaml
-from forge_shared.config.load import parse_config
 from forge_shared.config.security import DeferRule
 from forge_shared.config.settings import ConfigError
 
@@ -99,9 +98,8 @@ def test_people_and_enum_words_are_normalised(load):
     assert config.security.step_up.enabled is True
 
 
-def test_an_empty_rule_still_gates():
-    defer = {"enabled": True, "tools": {"http_request": None}}
-    config = parse_config({"agent_id": "a", "version": "1.0.0", "security": {"defer": defer}})
+def test_an_empty_rule_still_gates(load):
+    config = load("security:\n defer:\n  enabled: true\n  tools:\n   http_request:").config
     assert config.security.defer.rules_for("http_request") == {"http_request": DeferRule()}
 
 

@@ -4,7 +4,7 @@ import json
 import secrets
 
 from forge_shared.approval_terms import Terms
-from forge_shared.config.load import parse_config
+from forge_shared.config.schema import Config
 from forge_shared.consent import pair_id
 from forge_shared.deferrals import Ballot, Held, digest_of
 from forge_shared.identity import Identity
@@ -38,7 +38,7 @@ class Driver:
         self.url, self.agent_id = url, agent_id
         self.connection = Connection(url, agent_id, **options)
         self.keys, self.redis = self.connection.keys, self.connection.redis
-        self.config = parse_config({"agent_id": agent_id, "version": "1.0.0"})
+        self.config = Config(agent_id=agent_id, version="1.0.0")
         transitions = Transitions(self.connection, self.config)
         self.tasks, self.deferrals = TaskStore(transitions), DeferralStore(transitions)
         self.consents, self.queue = ConsentStore(transitions), Queue(transitions)
