@@ -77,6 +77,10 @@ async def test_a_reminder_is_sent_once_and_an_escalation_reaches_the_second_targ
 
 async def test_an_outage_is_shown_counted_and_outlasted_and_never_denies(api, fleet, channel):
     before = await failures(api, channel.name)
+
+    async def is_counted():
+        return await failures(api, channel.name) > before
+
     channel.set_outage(True)
     try:
         task_id = await send(api, call_of(f"{channel.name}_open", text="late"))
@@ -84,7 +88,7 @@ async def test_an_outage_is_shown_counted_and_outlasted_and_never_denies(api, fl
         assert "503" in (await delivery(api, deferral["id"], "retrying"))["error"]
     finally:
         channel.set_outage(False)
-    assert await failures(api, channel.name) > before
+    await wait_until(is_counted, what="a counted failure")
     assert (await shown(channel, task_id)).is_open
     assert "error" not in await delivery(api, deferral["id"], "delivered")
     assert any(f"Could not deliver {deferral['id']}" in node.log() for node in fleet.apis)
