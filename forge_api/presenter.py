@@ -36,7 +36,7 @@ _LABELS = {
 }
 _OUTCOMES: dict[Outcome, str] = {
     "succeeded": "The call succeeded.",
-    "failed": "The call failed. It may still have had an effect.",
+    "failed": "The call failed.",
     "unknown": "Whether the call finished is unknown.",
     "not_run": "The call was not run.",
     "released": "The text was released.",

@@ -21,6 +21,7 @@ from forge_worker.gate import Gate
 from forge_worker.history import first_text
 from forge_worker.policy.subjects import ToolCall, ToolOutput
 from forge_worker.tools.base import (
+    CutShort,
     Delegated,
     RefusedCall,
     TokenRefused,
@@ -144,7 +145,7 @@ class CallStep:
             raise
         except ToolError as error:
             self._audit_end({"error": self._auditable(str(error))}, began)
-            self.lease.close_step("failed")
+            self.lease.close_step("unknown" if isinstance(error, CutShort) else "failed")
             return self._output(call.args, self._error_text(error), is_error=True)
         self._audit_end({"result_size": len(text.encode())}, began)
         self.lease.close_step("succeeded")

@@ -13,6 +13,7 @@ from forge_shared.schemas import violation
 from forge_worker.mcp.upstream import Upstream, UpstreamError, without_token
 from forge_worker.tools.base import (
     ConsentRequired,
+    CutShort,
     Delegated,
     TokenRefused,
     ToolContext,
@@ -87,8 +88,11 @@ class McpTool(Delegated):
         except TokenRefused as error:
             audit_result("", "revoked")
             raise TokenRefused(str(self._error(str(error)))) from None
+        except UpstreamError as error:
+            audit_result("", error.reason)
+            raise self._error(str(error), CutShort if error.unanswered else ToolError) from None
         except ToolError as error:
-            audit_result("", error.reason if isinstance(error, UpstreamError) else "no_token")
+            audit_result("", "no_token")
             raise self._error(str(error)) from None
         text = storable(without_token(_as_text(result), self.token), MAX_RESULT_BYTES)
         audit_result(text, "tool_error" if result.is_error else "")
@@ -102,9 +106,9 @@ class McpTool(Delegated):
             return await credentials.link(subject, self.upstream.server)
         return ""
 
-    def _error(self, cause: str) -> ToolError:
+    def _error(self, cause: str, kind: type[ToolError] = ToolError) -> ToolError:
         text = f"mcp {self.upstream.server.name}/{self.name}: {cause}"
-        return ToolError(storable(text, MAX_RESULT_BYTES))
+        return kind(storable(text, MAX_RESULT_BYTES))
 
 
 def _as_text(result: types.CallToolResult) -> str:

@@ -26,8 +26,9 @@ _HEADER_VALUE = re.compile(r"[ -~]*[!-~]")
 
 
 class UpstreamError(ToolError):
-    def __init__(self, message: str, reason: str) -> None:
+    def __init__(self, message: str, reason: str, *, unanswered: bool) -> None:
         super().__init__(message)
+        self.unanswered = unanswered
         self.reason = reason
         """For the audit trail."""
 
@@ -113,7 +114,7 @@ class Upstream:
             cause += "; the call was sent, and may have taken effect"
         elif is_call:
             cause += "; the call was not sent"
-        return UpstreamError(cause, reason)
+        return UpstreamError(cause, reason, unanswered=visit.calling and reason == "unavailable")
 
 
 def without_token(text: str, token: str) -> str:

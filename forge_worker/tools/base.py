@@ -14,6 +14,10 @@ class ToolError(Exception):
     """The call failed. The model, or the caller of a direct call, reads the message."""
 
 
+class CutShort(ToolError):
+    """The call began, and a time-out or a lost connection hid how it ended."""
+
+
 class RefusedCall(ToolError):
     """A guard refused the call while it was being prepared, and the audit trail should say so."""
 

@@ -12,7 +12,7 @@ from forge_shared.audit.events import Auditor
 from forge_shared.config.schema import ToolConfig, is_shell
 from forge_shared.config.settings import ConfigError, Settings
 from forge_shared.jsontext import JsonObject, to_json
-from forge_worker.tools.base import ToolContext, ToolError, ToolSpec
+from forge_worker.tools.base import CutShort, ToolContext, ToolError, ToolSpec
 from forge_worker.tools.builtin_arguments import given_arguments, read_arguments
 from forge_worker.tools.command import run_command
 from forge_worker.tools.environment import workspace_of
@@ -75,7 +75,7 @@ class CliExecute:
                     max_output_bytes=self._config.max_output_bytes,
                 )
         except TimeoutError:
-            raise ToolError(f"cli_execute: command timed out after {self._timeout_s:g}s") from None
+            raise CutShort(f"cli_execute: command timed out after {self._timeout_s:g}s") from None
         except OSError as error:
             raise ToolError(f"cli_execute: failed to run command: {error}") from error
         return to_json(result)

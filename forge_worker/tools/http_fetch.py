@@ -10,7 +10,7 @@ from forge_shared.audit.events import Auditor
 from forge_shared.config.durations import format_duration
 from forge_shared.egress.policy import EgressBlocked, EgressPolicy
 from forge_shared.egress.transport import GuardedTransport
-from forge_worker.tools.base import ToolError
+from forge_worker.tools.base import CutShort, ToolError
 
 MAX_BODY_BYTES = 1_048_576
 MAX_REDIRECTS = 10
@@ -18,6 +18,7 @@ CONNECT_TIMEOUT_S = 10
 
 _DEFAULT_HEADERS = {"User-Agent": "forge", "Accept": "*/*", "Accept-Encoding": "gzip"}
 _CREDENTIALS = ("Authorization", "Proxy-Authorization", "Cookie", "Cookie2")
+_LOST_CONNECTION = (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError)
 _KEEPS_METHOD = (307, 308)
 
 
@@ -68,12 +69,13 @@ class Fetcher:
             async with asyncio.timeout(limit_ms / 1000):
                 return await self._follow(request, audit)
         except TimeoutError:
-            raise ToolError(
+            raise CutShort(
                 f"executing request: timed out after {format_duration(limit_ms)}; "
                 "the server may have acted on it"
             ) from None
         except (EgressBlocked, httpx2.HTTPError, OSError) as error:
-            raise ToolError(f"executing request: {str(error) or type(error).__name__}") from error
+            failure = CutShort if isinstance(error, _LOST_CONNECTION) else ToolError
+            raise failure(f"executing request: {str(error) or type(error).__name__}") from error
 
     async def _follow(self, request: httpx2.Request, audit: Auditor) -> Reply:
         for _ in range(MAX_REDIRECTS + 1):

@@ -13,7 +13,7 @@ from forge_shared.audit.events import Auditor
 from forge_shared.config.durations import Duration, format_duration
 from forge_shared.config.schema import ToolConfig
 from forge_shared.jsontext import JsonObject
-from forge_worker.tools.base import ToolContext, ToolError, ToolSpec
+from forge_worker.tools.base import CutShort, ToolContext, ToolError, ToolSpec
 from forge_worker.tools.signature import ToolSignature
 from forge_worker.user_code import call_user_code
 
@@ -45,7 +45,7 @@ class PythonTool:
             raise ToolError(storable(str(error), MAX_ERROR_BYTES)) from error
         except Exception as error:
             if limit.expired():
-                raise ToolError(self._timeout_message()) from None
+                raise CutShort(self._timeout_message()) from None
             logger.exception("tool %r failed in task %r", self.spec.name, context.task_id)
             message = f"{type(error).__name__}: {error}".removesuffix(": ")
             raise ToolError(storable(message, MAX_ERROR_BYTES)) from error

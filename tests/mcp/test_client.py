@@ -193,7 +193,7 @@ async def test_a_call_that_times_out_is_not_sent_again(api, notes):
     text = status_text(await ended(api, task_id))
     assert text.endswith("no answer within 1s; the call was sent, and may have taken effect")
     assert notes.calls == [Call("hang", {}, "agent")]
-    assert "may still have had an effect" in (await api.get(f"/inbox/calls/{deferral['id']}")).text
+    assert (await api.get(f"/deferrals/{deferral['id']}")).json()["outcome"] == "unknown"
 
 
 async def test_an_error_result_fails_the_call_without_quoting_the_token(api):

@@ -8,7 +8,7 @@ import pytest
 
 from forge_shared.config.durations import Duration
 from forge_shared.config.schema import CommandConfig, ToolConfig
-from forge_worker.tools.base import ToolError
+from forge_worker.tools.base import CutShort, ToolError
 from forge_worker.tools.registry import load_tools
 from tests.support.waiting import wait_until
 
@@ -166,7 +166,7 @@ async def test_output_past_the_cap_is_not_kept(make_tool, call):
 
 async def test_a_time_out_ends_the_process_group(make_tool, call, root):
     tool = make_tool(f"{SPAWN_CHILD}; wait", timeout=Duration(seconds=1))
-    with pytest.raises(ToolError, match=r"^cli_execute: command timed out after 1s$"):
+    with pytest.raises(CutShort, match=r"^cli_execute: command timed out after 1s$"):
         await call(tool, binary="./job")
     await wait_for_end(await started_processes(root))
 

@@ -22,7 +22,7 @@ from forge_shared.config.durations import Duration
 from forge_shared.config.schema import EgressConfig, ToolConfig
 from forge_shared.egress.transport import GuardedTransport
 from forge_worker.tools import http_fetch
-from forge_worker.tools.base import ToolError
+from forge_worker.tools.base import CutShort, ToolError
 from forge_worker.tools.http_request import HttpRequest
 
 EGRESS = EgressConfig(mode="allowlist", allowed_domains=("127.0.0.1", "*.example"))
@@ -33,6 +33,9 @@ async def answer(request):
         seen = [request.method, await request.text(), *map(request.headers.get, ("A", "Cookie"))]
         assert request.raw_path == "/echo", "only a proxy is sent the whole URL"
         return web.Response(text=repr(seen), status=404, headers={"Set-Cookie": "a=b"})
+    if request.path == "/hang-up":
+        request.transport.abort()
+        return web.Response()
     if request.path == "/bomb":
         body = gzip.compress(b"x" * 2**22) * 100
         return web.Response(body=body, headers={"Content-Encoding": "gzip"})
@@ -84,15 +87,21 @@ async def test_the_body_of_a_redirect_is_not_read(tool, call, base):
 
 async def test_the_time_limit_covers_the_whole_exchange(call, base):
     tool = HttpRequest(ToolConfig("http_request", timeout=Duration(milliseconds=200)), EGRESS)
-    with pytest.raises(ToolError, match="timed out after 200ms"):
+    with pytest.raises(CutShort, match="timed out after 200ms"):
         await call(tool, method="GET", url=f"{base}/drip")
 
 
-async def test_a_refused_connection_is_a_tool_error(tool, call):
+async def test_a_request_that_gets_no_answer_may_have_had_its_effect(tool, call, base):
+    with pytest.raises(CutShort, match=r"^executing request: "):
+        await call(tool, method="POST", url=f"{base}/hang-up")
+
+
+async def test_a_refused_connection_is_a_plain_failure(tool, call):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        with pytest.raises(ToolError, match=r"^executing request: .*connection"):
+        with pytest.raises(ToolError, match=r"^executing request: .*connection") as raised:
             await call(tool, method="GET", url=f"http://127.0.0.1:{unheard.getsockname()[1]}/")
+    assert not isinstance(raised.value, CutShort)
 
 
 def write_certificate(path, host):

@@ -13,7 +13,7 @@ import pytest
 
 from forge_shared.config.durations import Duration
 from forge_shared.config.schema import ToolConfig
-from forge_worker.tools.base import ToolContext, ToolError
+from forge_worker.tools.base import CutShort, ToolContext, ToolError
 from forge_worker.tools.python_tool import PythonTool
 
 
@@ -197,6 +197,6 @@ async def test_a_time_out_says_whether_the_function_may_still_run(call):
         await asyncio.Event().wait()
 
     for function, fate in [(lambda: release.wait(), "may still be running"), (waits, "cancelled")]:
-        with pytest.raises(ToolError, match=f"^timed out after 20ms; .*{fate}"):
+        with pytest.raises(CutShort, match=f"^timed out after 20ms; .*{fate}"):
             await call(as_tool(function, timeout=Duration(milliseconds=20)))
     release.set()
