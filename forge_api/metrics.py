@@ -18,7 +18,6 @@ from forge_shared.deferrals import DeferralStatus
 from forge_shared.store import audit_log, roster
 from forge_shared.store.connection import StoreUnavailable
 from forge_shared.store.counters import WAIT_BOUNDS_S, Counters, read_counters
-from forge_shared.store.server import memory_is_low
 
 ADAPTERS = ("slack", "telegram", "msteams", "webhook", "push")
 
@@ -39,7 +38,7 @@ async def exposition(node: Node) -> bytes:
         metrics = [*_of_work(counters), *_of_members(members)]
         lag_help = "Audit events not yet sealed, or not yet at the slowest sink"
         metrics.append(GaugeMetricFamily("forge_audit_lag", lag_help, audit_lag))
-        is_low = await memory_is_low(node.connection)
+        is_low = node.overload == "memory_low"
         low_help = "Whether Redis is so full that sends are refused"
         metrics.append(GaugeMetricFamily("forge_redis_memory_low", low_help, is_low))
     except StoreUnavailable:

@@ -67,6 +67,7 @@ async def test_a_full_server_refuses_clearly_and_the_fleet_goes_on_afterwards(
             return response.json()["code"] == "memory_low"
 
         await wait_until(is_told_why, what="memory_low")
+        assert "forge_redis_memory_low 1.0" in (await api.get("/metrics")).text
         await paused(api, "waiting")
 
         server.client.config_set("maxmemory", 0)
