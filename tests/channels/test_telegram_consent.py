@@ -60,9 +60,6 @@ async def test_asked_in_a_group_the_link_waits_for_a_private_chat(bot, notes):
     assert "id.example" not in repr(bot.fake.showing("", FORUM))
 
     (bot.fleet.folder / "ana@corp.com").touch()
-    async with bot.fleet.client() as api:
-        body = {"subject": "ana@corp.com", "server": "notes", "granted": True}
-        (await api.post("/mcp/consent", json=body)).raise_for_status()
     await said(bot, thread, "Finished: write hi as ana")
     assert buttons(await private_message(bot, "ana", "Connected to notes")) == {}
     assert notes.calls == [Call("write", {"text": "hi"}, "ana")]
