@@ -4,7 +4,8 @@ import json
 import signal
 import sys
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import typer
@@ -17,21 +18,21 @@ def demo() -> None:
     from forge_cli import demo_story
     from forge_cli.embedded_redis import embedded_redis
     from forge_cli.local_fleet import LocalFleet, MemberFailed
-    from forge_cli.services import stop_signals
 
-    for number in stop_signals():
-        signal.signal(number, _leave)
+    _on_stop(_leave)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="forge-demo-")))
         (folder / "forge.yaml").write_text(json.dumps(demo_story.CONFIG))
         (folder / "demo_tools.py").write_text(demo_story.TOOLS)
-        server = stack.enter_context(embedded_redis(folder / ".forge" / "redis"))
+        with _uninterrupted():
+            server = stack.enter_context(embedded_redis(folder / ".forge" / "redis"))
         fleet = stack.enter_context(LocalFleet(folder, server.url))
         stack.callback(_ignore_signals)
         store = "Redis" if server.durable else "an in-memory stand-in for Redis"
         say(f"Starting 2 API nodes and 2 workers on {store}...", bold=True)
         try:
-            fleet.start(apis=2, workers=2)
+            with _uninterrupted():
+                fleet.start(apis=2, workers=2)
             demo_story.tell(fleet, ask=sys.stdin.isatty() and sys.stdout.isatty())
         except (MemberFailed, demo_story.ClaimFailed, typer.Exit) as error:
             for member in fleet.members:
@@ -42,6 +43,19 @@ def demo() -> None:
     say("Every process has stopped. To make your own agent: forge init, then forge run.")
 
 
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Leaving between a child's start and its being recorded would leave that child running."""
+    heard: list[int] = []
+    _on_stop(lambda number, _: heard.append(number))
+    try:
+        yield
+    finally:
+        _on_stop(_leave)
+        if heard:
+            _leave(heard[0], None)
+
+
 def _leave(number: int, frame: object) -> None:
     _ignore_signals()
     raise SystemExit(128 + number)
@@ -49,7 +63,11 @@ def _leave(number: int, frame: object) -> None:
 
 def _ignore_signals() -> None:
     """An impatient Ctrl-C must not cut the clean-up short."""
+    _on_stop(signal.SIG_IGN)
+
+
+def _on_stop(handler: Callable[[int, object], None] | signal.Handlers) -> None:
     from forge_cli.services import stop_signals
 
     for number in stop_signals():
-        signal.signal(number, signal.SIG_IGN)
+        signal.signal(number, handler)
