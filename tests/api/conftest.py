@@ -51,7 +51,7 @@ CONFIG = {
     },
     "security": gated(**RULES, block={}, block_loop={}) | {"hooks": ["hooks:everywhere"]},
     "egress": {"mode": "dev-open"},
-    "worker": {"hold": "50ms", "lease": "2s"},
+    "worker": {"hold": "50ms"},
     "limits": {"max_pending_per_caller": 20},
     "audit": {"stderr": False},
 }

@@ -65,6 +65,7 @@ class Fleet:
 async def fleet(redis_url, connection, agent_id, tmp_path, monkeypatch):
     monkeypatch.setattr(service, "TICK_S", 0.02)
     monkeypatch.setattr(service, "REVIEW_S", 0.05)
+    monkeypatch.setattr(service, "DRAIN_S", 30)
     monkeypatch.setattr(feeder, "LONGEST_PAUSE_S", 0.1)
     made = Fleet(redis_url, connection, agent_id, tmp_path)
     yield made

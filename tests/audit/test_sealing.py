@@ -161,11 +161,12 @@ async def test_rotation_keeps_old_keys_and_the_whole_chain_verifies(fleet, new_k
 
 
 async def test_a_node_without_the_key_leaves_a_signed_chain_alone(fleet, new_key, monkeypatch):
-    monkeypatch.setattr(sealer, "CATCH_UP_S", 0.05)
     keyed, keyless = fleet.node(new_key("k")), fleet.node()
     await keyed.flush()
-    with pytest.raises(sealer.NotSealed, match="FORGE_AUDIT_SIGNING_KEY_B64"):
-        await fleet.seal(keyless, [1])
+    with monkeypatch.context() as impatient:
+        impatient.setattr(sealer, "CATCH_UP_S", 0.05)
+        with pytest.raises(sealer.NotSealed, match="FORGE_AUDIT_SIGNING_KEY_B64"):
+            await fleet.seal(keyless, [1])
     unsigned = {"previous": audit_log.GENESIS, "head": "x", "public_key": None, "max_lines": 9}
     assert not await audit_log.seal(fleet.connection, [b"{}"], **unsigned)
     await keyed.sealer.catch_up()

@@ -9,10 +9,9 @@ def start_fleet(tmp_path, redis_url):
     """For a test that kills processes, and so cannot share them."""
     fleets = []
 
-    def start(config, *, apis=1, workers=1, url=redis_url, files=None):
-        fleet = Fleet(
-            tmp_path, url, {"audit": {"stderr": False}, **config}, TOOLS_FILE | (files or {})
-        )
+    def start(config, *, apis=1, workers=1, url=redis_url, files=None, env=None):
+        config = {"audit": {"stderr": False}, **config}
+        fleet = Fleet(tmp_path, url, config, TOOLS_FILE | (files or {}), env)
         fleets.append(fleet)
         return fleet.start(apis, workers)
 

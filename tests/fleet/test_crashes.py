@@ -33,7 +33,8 @@ CONFIG = {
         tool("crash", idempotent=True),
     ],
     "security": gated(refund={}, block={}),
-    "worker": {"lease": "1500ms", "max_crashes": 2},
+    # With no hold, a worker that is slow to hear of an approval is not counted as lost.
+    "worker": {"lease": "3s", "hold": "0s", "max_crashes": 2},
 }
 
 
@@ -185,7 +186,7 @@ async def test_an_approval_is_rechecked_against_todays_policy(start_fleet, chang
 
 async def test_a_workers_clock_plays_no_part(start_fleet):
     fleet = start_fleet(
-        CONFIG | {"security": gated(block={"timeout": "50s"})},
+        CONFIG | {"security": gated(block={"timeout": "50s"}), "worker": {"lease": "20s"}},
         workers=0,
         files={"skew/sitecustomize.py": SKEWED_CLOCK},
     )

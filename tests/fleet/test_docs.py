@@ -10,6 +10,7 @@ import pytest
 
 from forge_cli.local_fleet import ApiNode
 from forge_shared.tasks import MOVES
+from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted(
@@ -41,7 +42,7 @@ def test_the_state_diagram_is_the_table_of_moves():
     assert {(a.replace("_", "-"), b.replace("_", "-")): why for a, b, why in drawn} == MOVES
 
 
-def test_the_quick_start_and_the_curl_example_work_as_written(tmp_path, need):
+async def test_the_quick_start_and_the_curl_example_work_as_written(tmp_path, need):
     need("curl", install="apt-get install curl")
     env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
@@ -57,7 +58,12 @@ def test_the_quick_start_and_the_curl_example_work_as_written(tmp_path, need):
     server = ApiNode("run", ["run", "--port", "0"], tmp_path, env)
     try:
         server.wait_until_ready()
-        assert "completed" in run(shell_block("README.md", "forge approve"))
+        send, pending, approve, task = shell_block("README.md", "forge approve").splitlines()
+        run(send)
+        # A person types these more slowly than the worker acts, and a script may not.
+        await wait_until(lambda: "first" in run(pending), what="pause")
+        run(approve)
+        await wait_until(lambda: "completed" in run(task), what="end")
         token = (tmp_path / ".forge" / "runtime.token").read_text()
         curled = run(
             shell_block("docs/http-api.md", "curl"), FORGE_URL=server.url, FORGE_AUTH_TOKEN=token

@@ -24,6 +24,12 @@ from tests.support.redis_faults import OwnRedis, ReplyLosingProxy
 from tests.support.waiting import wait_until
 
 CONFIG = {"tools": [tool("refund"), tool("block")], "security": gated(refund={}, block={})}
+# One cut fails every call on the connection, so a call can fail twice. On a busy machine that
+# takes longer than the half second after which an API node answers 503.
+PATIENCE = """
+from forge_shared.store import connection
+connection.SHORT_PATIENCE_S = connection.Connection.__init__.__kwdefaults__["patience_s"] = 30
+"""
 
 
 @pytest.fixture
@@ -92,7 +98,13 @@ async def test_a_lost_reply_gives_the_first_answer_and_doubles_nothing(
 ):
     async with ReplyLosingProxy(server.url, tmp_path_factory.mktemp("p") / "p.sock") as proxy:
         config = CONFIG | {"worker": {"hold": "200ms"}}
-        fleet = await asyncio.to_thread(start_fleet, config, url=proxy.url)
+        fleet = await asyncio.to_thread(
+            start_fleet,
+            config,
+            url=proxy.url,
+            files={"patient/sitecustomize.py": PATIENCE},
+            env={"PYTHONPATH": "patient"},
+        )
         async with fleet.client() as api:
             for amount in range(5):
                 task_id = await send(api, call_of("refund", amount=amount))

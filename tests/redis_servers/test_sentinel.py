@@ -41,6 +41,9 @@ class Sentinel:
             return self.client.execute_command("SENTINEL", *words, "main")
 
     async def primary_other_than(self, old):
+        # Only now, so that a primary which is slow while the test sets up is not replaced.
+        self.client.execute_command("SENTINEL", "SET", "main", "down-after-milliseconds", 1500)
+
         def look():
             port = int(self.ask("GET-MASTER-ADDR-BY-NAME")[1])
             return port != old.port and port
@@ -54,7 +57,7 @@ def start_sentinel(cleanup, tmp_path_factory):
         folder, port = tmp_path_factory.mktemp("s"), free_port()
         (folder / "sentinel.conf").write_text(
             f"sentinel monitor main 127.0.0.1 {primary.port} 1\n"
-            "sentinel down-after-milliseconds main 1500\n"
+            "sentinel down-after-milliseconds main 30000\n"
             "sentinel failover-timeout main 5000\n"
             "requirepass watching\n"
         )
@@ -162,16 +165,17 @@ async def test_only_wait_replicas_keeps_a_lagging_replica_from_undoing_a_promise
     primary, (replica,), sentinel, url = await start_group(1)
     async with (
         Driver(url, "hasty") as hasty,
-        Driver(f"{url}&wait_replicas=1", "careful") as careful,
+        Driver(f"{url}&wait_replicas=1", "careful", patience_s=30) as careful,
     ):
         leases, undecided = {}, {}
         for store in (hasty, careful):
+            undecided[store] = await store.pause(await store.working("undecided"))
             leases[store] = await store.working("approved")
             await store.decide(await store.pause(leases[store]))
-            undecided[store] = await store.pause(await store.working("undecided"))
         await wait_until(lambda: confirmed(primary), what="replication")
         replica.client.config_set("masterauth", "wrong")
         primary.client.client_kill_filter(_type="slave")
+        monkeypatch.setattr(careful.connection, "_patience_s", 0)
 
         assert (await hasty.decide(undecided[hasty], "reject")).status == "rejected"
         await leases[hasty].mark_started(ARGS)

@@ -12,7 +12,10 @@ __all__ = ["OwnRedis", "ReplyLosingProxy", "free_port"]
 
 
 def free_port():
+    """Left in TIME_WAIT: the kernel gives it to no other test, but a server may ask for it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
+        with socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()
         return probe.getsockname()[1]
 
 

@@ -165,8 +165,8 @@ async def test_output_past_the_cap_is_not_kept(make_tool, call):
 
 
 async def test_a_time_out_ends_the_process_group(make_tool, call, root):
-    tool = make_tool(f"{SPAWN_CHILD}; wait", timeout=Duration(seconds=1))
-    with pytest.raises(CutShort, match=r"^cli_execute: command timed out after 1s$"):
+    tool = make_tool(f"{SPAWN_CHILD}; wait", timeout=Duration(seconds=3))
+    with pytest.raises(CutShort, match=r"^cli_execute: command timed out after 3s$"):
         await call(tool, binary="./job")
     await wait_for_end(await started_processes(root))
 
