@@ -61,7 +61,9 @@ class Exchange:
 
     def advance(self, reply: httpx2.Response | httpx2.RequestError) -> Approval | None:
         """Take in the answer to the last request. Only a claim that succeeded gives an Approval."""
-        if not self._id:
+        has_failed = isinstance(reply, httpx2.RequestError) or not reply.is_success
+        # After a success it stays "asking" until the id is stored, in case a signal comes between.
+        if has_failed and not self._id:
             self._status = "unsent"
         if isinstance(reply, httpx2.RequestError) or reply.status_code in PASSING_FAULTS:
             self._outwait(reply)

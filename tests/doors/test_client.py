@@ -4,9 +4,11 @@ import signal
 import sys
 from datetime import date
 
+import httpx2
 import pytest
 
 from forge_client import Denied, Forge, ForgeError
+from forge_client.exchange import Exchange
 from tests.doors.asking import ask, decide_next, next_request, pending
 from tests.doors.programs import finished, running
 from tests.support.waiting import wait_until
@@ -149,6 +151,19 @@ async def test_a_wait_outlives_its_api_node(fleet, operator, caplog):
     again = await asyncio.to_thread(fleet.add_api, port=int(node.url.rpartition(":")[2]))
     assert (await call).args == {"amount": 500}
     again.kill()
+
+
+def test_a_request_is_withdrawn_after_an_interrupt_while_its_first_reply_is_read():
+    class Interrupted(httpx2.Response):
+        def json(self):
+            raise KeyboardInterrupt
+
+    exchange = Exchange("unused", "refund", {}, None, None)
+    key = exchange.next_request()["headers"]["Idempotency-Key"]
+    with pytest.raises(KeyboardInterrupt):
+        exchange.advance(Interrupted(200))
+    assert exchange.withdrawal(None)["headers"]["Idempotency-Key"] == key
+    assert exchange.withdrawal(httpx2.Response(200, json={"id": "t"}))["url"] == "/tasks/t/cancel"
 
 
 def test_a_fault_is_an_error_and_never_a_denial_for_the_model(fleet, dead_url):
