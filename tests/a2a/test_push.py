@@ -54,7 +54,10 @@ async def test_a_webhook_hears_the_pause_and_the_end_and_its_secrets_are_kept(
     assert headers["Authorization"] == "Bearer hush-credentials"
     assert headers["X-A2A-Notification-Token"] == "hush-token"
 
-    assert await store.redis.pttl(key) > 0
+    async def expires():
+        return await store.redis.pttl(key) > 0
+
+    await wait_until(expires, what="a lifetime for the webhook")
     assert "hush-" not in str(await store.redis.hgetall(key))
     await store.close()
     listed = await rpc(operator, "ListTaskPushNotificationConfigs", taskId=task["id"])

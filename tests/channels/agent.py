@@ -5,7 +5,7 @@ import json
 from contextlib import ExitStack, contextmanager
 
 from tests.channels.driver import APPROVERS, Chat
-from tests.support.calls import TOOLS_FILE, call_of, gated, send, tool
+from tests.support.calls import TOOLS_FILE, call_of, gated, paused, send, tool
 from tests.support.fleet import Fleet
 from tests.support.scripted_model import ScriptedModel, calls, say
 from tests.support.waiting import wait_until
@@ -21,7 +21,6 @@ def rules_of(driver):
         "pair": {"approvers": LISTED, "quorum": 2},
         "editable": {"editable": True},
         "secret": {"redact": ["text"]},
-        "hasty": {"timeout": "1500ms"},
         "nagging": {
             "approvers": LISTED[:1],
             "remind_after": "200ms",
@@ -64,7 +63,7 @@ def fleet_for(drivers, folder, redis_url):
             "tools": [tool(name, "note") for name in rules],
             "security": gated(**rules),
             "worker": {"hold": "0s"},
-            "chat": {"lease": "4s"},
+            "chat": {"lease": "6s"},
             "audit": {"stderr": False},
         }
         for driver in drivers:
@@ -75,6 +74,19 @@ def fleet_for(drivers, folder, redis_url):
         for driver in drivers:
             driver.fleet = fleet
         yield stack.enter_context(fleet).start(apis=2, workers=1)
+
+
+async def delivery(api, deferral_id, state):
+    async def look():
+        deliveries = (await api.get(f"/deferrals/{deferral_id}")).json()["deliveries"]
+        return next((each for each in deliveries if each["state"] == state), None)
+
+    return await wait_until(look, what=f"delivery that is {state}")
+
+
+async def recorded(api, task_id):
+    """Wait until Forge knows the task's message, which is a moment after the channel shows it."""
+    await delivery(api, (await paused(api, task_id))["id"], "delivered")
 
 
 async def restart(fleet, drivers):

@@ -3,7 +3,7 @@
 import secrets
 
 from forge_api.channels.conversations import as_typed
-from tests.channels.agent import ask, asking_for, pending_with, restart, said, shown
+from tests.channels.agent import ask, asking_for, pending_with, recorded, restart, said, shown
 from tests.channels.driver import Chat
 from tests.support.calls import ended, paused
 
@@ -65,6 +65,7 @@ async def test_every_chat_takes_a_click_and_answers_its_thread_after_a_whole_res
             thread, (task_id, _) = None, await ask(api, chat, "listed")
             deferral = await paused(api, task_id)
         post = await shown(chat, task_id, deferral["args"]["text"])
+        await recorded(api, task_id)
         waiting.append((chat, thread, task_id, deferral, post))
 
     await restart(fleet, chats)

@@ -2,17 +2,10 @@
 
 import re
 
-from tests.channels.agent import ask, shown
+from tests.channels.agent import ask, delivery, shown
 from tests.support.calls import approve, call_of, decide, ended, paused, send, status_text
+from tests.support.deadlines import pass_time
 from tests.support.waiting import wait_until
-
-
-async def delivery(api, deferral_id, state):
-    async def look():
-        deliveries = (await api.get(f"/deferrals/{deferral_id}")).json()["deliveries"]
-        return next((each for each in deliveries if each["state"] == state), None)
-
-    return await wait_until(look, what=f"delivery that is {state}")
 
 
 async def failures(api, adapter):
@@ -48,8 +41,9 @@ async def test_the_message_shows_a_rejection_from_elsewhere(api, channel):
     assert not post.is_open
 
 
-async def test_the_message_shows_a_cancel_and_an_expiry(api, channel):
-    expiring, _ = await ask(api, channel, "hasty")
+async def test_the_message_shows_a_cancel_and_an_expiry(api, fleet, channel):
+    expiring, _ = await ask(api, channel, "open")
+    await pass_time(fleet, expiring, minutes=10)
     cancelled, _ = await ask(api, channel, "open")
     await api.post(f"/tasks/{cancelled}/cancel")
     assert not (await shown(channel, cancelled, "Cancelled before a decision.")).is_open
@@ -57,9 +51,9 @@ async def test_the_message_shows_a_cancel_and_an_expiry(api, channel):
 
 
 async def test_redacted_arguments_never_reach_the_channel(api, channel):
-    task_id, post = await ask(api, channel, "secret", "4111-1111")
+    task_id, post = await ask(api, channel, "secret", "hush-hush")
     await approve(api, task_id)
-    assert "4111" not in repr([post, await shown(channel, task_id, "succeeded")])
+    assert "hush" not in repr([post, await shown(channel, task_id, "succeeded")])
 
 
 async def test_a_reminder_is_sent_once_and_an_escalation_reaches_the_second_target(api, channel):

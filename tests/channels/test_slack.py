@@ -6,7 +6,7 @@ import secrets
 
 import pytest
 
-from tests.channels.agent import ask, said, shown
+from tests.channels.agent import ask, recorded, said, shown
 from tests.support.calls import call_of, ended, get, paused, send, status_text
 from tests.support.fake_slack import APPROVALS, GENERAL, UNJOINED, Refusal, user_id
 from tests.support.slack_limits import buttons, markup_of, text_of
@@ -94,6 +94,7 @@ async def test_arguments_too_long_for_the_modal_are_not_offered_cut(api, slack):
 
 async def test_only_the_named_emoji_of_an_approver_decides(api, slack):
     task_id, post = await ask(api, slack, "listed")
+    await recorded(api, task_id)
     await slack.fake.react("ana", post.raw, "eyes")
     assert "not one of" in await slack.told("eve", slack.fake.react("eve", post.raw, "+1"))
     assert (await paused(api, task_id))["votes"] == []
@@ -103,6 +104,7 @@ async def test_only_the_named_emoji_of_an_approver_decides(api, slack):
 
 async def test_a_bots_reaction_is_ignored_even_with_no_allowlist(api, slack):
     task_id, post = await ask(api, slack, "open")
+    await recorded(api, task_id)
     await slack.fake.react(newcomer(slack, is_bot=True), post.raw, "+1")
     await slack.fake.react("bo", post.raw, "x")
     await shown(slack, task_id, "Rejected by bo.")

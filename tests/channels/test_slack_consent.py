@@ -21,7 +21,7 @@ class WithNotes(Driver):
     files = {}  # noqa: RUF012
 
     def __init__(self, config, env):
-        self.config = config | {"chat": {"lease": "3s", "slack": {"sockets": 1}}}
+        self.config = config | {"chat": {"lease": "6s", "slack": {"sockets": 1}}}
         self.rules, self._more_env = {}, env
 
     def __enter__(self):

@@ -75,8 +75,8 @@ async def test_a_refusal_that_only_an_operator_can_mend_goes_to_the_log(listenin
 
 
 async def test_a_socket_address_that_has_expired_is_given_up(listening, fake, monkeypatch):
-    monkeypatch.setattr(socket_mode, "START_ANEW_AFTER_S", 1)
-    monkeypatch.setattr(socket_mode, "PING_S", 0.25)
+    monkeypatch.setattr(socket_mode, "START_ANEW_AFTER_S", 4)
+    monkeypatch.setattr(socket_mode, "PING_S", 1)
     async with listening() as node:
         [old] = fake.sockets
         fake.stale_socket_urls = 1

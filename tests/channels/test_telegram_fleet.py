@@ -20,7 +20,7 @@ class WebhookDriver(Driver):
 
 async def test_one_node_polls_and_another_takes_over_when_it_dies(tmp_path, redis_url):
     chat = Driver()
-    chat.config = {"chat": Driver.config["chat"] | {"lease": "2s"}}
+    chat.config = {"chat": Driver.config["chat"] | {"lease": "6s"}}
     with fleet_for([chat], tmp_path, redis_url) as fleet:
         async with fleet.client() as api:
             task_id, post = await ask(api, chat, "pair")

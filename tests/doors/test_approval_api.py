@@ -1,6 +1,4 @@
 import asyncio
-import time
-from datetime import datetime
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -18,6 +16,7 @@ from tests.support.calls import (
     post_send,
     send,
 )
+from tests.support.deadlines import pass_time
 from tests.support.fleet import Fleet
 from tests.support.waiting import wait_until
 
@@ -193,7 +192,7 @@ async def test_answers_fit_the_api_description(agent, operator):
 
 
 async def test_an_unclaimed_approval_expires_even_with_no_worker(tmp_path, redis_url):
-    security = CONFIG["security"] | {"defer": CONFIG["security"]["defer"] | {"claim_timeout": "2s"}}
+    security = CONFIG["security"] | {"defer": CONFIG["security"]["defer"] | {"claim_timeout": "2m"}}
     with Fleet(tmp_path, redis_url, CONFIG | {"security": security}, FILES) as fleet:
         fleet.start(apis=1, workers=1)
         async with fleet.client(token="agent") as agent, fleet.client() as operator:
@@ -201,9 +200,7 @@ async def test_an_unclaimed_approval_expires_even_with_no_worker(tmp_path, redis
             deferral = await decide_next(operator)
             assert (await answer(agent, asked))["status"] == "approved"
             fleet.workers[0].kill()
-            cleared_at = (await get(agent, asked["id"]))["metadata"]["updated_at"]
-            deadline = datetime.fromisoformat(cleared_at).timestamp() + 2
-            await wait_until(lambda: time.time() > deadline, what="end of the time to claim")
+            await pass_time(fleet, asked["id"], minutes=2)
             assert refusal(await claim(agent, asked)) == (409, "unclaimed")
 
             fleet.start(apis=0, workers=1)

@@ -39,7 +39,7 @@ async def samples(api):
 
 
 async def test_metrics_describe_the_whole_fleet_from_any_node(start_fleet):
-    fleet = start_fleet(CONFIG | {"worker": {"hold": "1h"}}, apis=2)
+    fleet = start_fleet(CONFIG | {"worker": {"hold": "1h", "lease": "1h"}}, apis=2)
     async with fleet.client() as api, fleet.client(1, token="") as scraper:
         approved, rejected, waiting = [await send(api, CALL) for _ in range(3)]
         for task_id in (approved, rejected, waiting):

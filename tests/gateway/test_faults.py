@@ -1,4 +1,4 @@
-"""On a fleet of its own, whose claims lapse soon and whose worker may die."""
+"""On a fleet of its own, whose worker may die."""
 
 import asyncio
 
@@ -6,20 +6,19 @@ import pytest
 
 from tests.a2a.conftest import static_token
 from tests.gateway.clients import AGENT_TOKEN, about, ask, connect, texts
-from tests.support.calls import TOOLS_FILE, approve, effects, ended, gated, tool, tool_started
+from tests.support.calls import TOOLS_FILE, approve, effects, ended, gated, get, tool, tool_started
+from tests.support.deadlines import pass_time
 from tests.support.fleet import Fleet
 
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory, redis_url):
-    security = gated(refund={}, linger={})
-    security["defer"]["claim_timeout"] = "2s"
     config = {
         "tools": [tool("refund"), tool("linger")],
-        "security": security,
+        "security": gated(refund={}, linger={}),
         "auth": {"providers": [static_token("agent", AGENT_TOKEN)]},
         "gateway": {"enabled": True, "wait": "100ms"},
-        "worker": {"lease": "1s"},
+        "worker": {"lease": "2s"},
     }
     with Fleet(tmp_path_factory.mktemp("faults"), redis_url, config, TOOLS_FILE) as started:
         yield started.start(apis=2, workers=1)
@@ -28,6 +27,8 @@ def fleet(tmp_path_factory, redis_url):
 async def test_an_approval_that_no_client_comes_back_for_lapses(fleet, operator, refund):
     task_id = about(await ask(fleet, "refund", refund))["task_id"]
     await approve(operator, task_id)
+    assert (await get(operator, task_id, wait=30))["status"]["state"] == "input-required"
+    await pass_time(fleet, task_id, minutes=60)
     await ended(operator, task_id)
     async with connect(fleet) as client:
         result = await client.call_tool("refund", refund)

@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from forge_shared.store.connection import Connection
+from forge_shared.store.outbox import Outbox
 from tests.mcp.people import SECRET_KEY, Person, everything_kept
 from tests.support.browser import browser  # noqa: F401
 from tests.support.calls import gated
@@ -66,6 +68,17 @@ async def shown(slack, text, channel):
     return (await wait_until(lambda: slack.showing(text, channel), what=repr(text)))[-1]
 
 
+async def all_delivered(fleet):
+    """A message is recorded a moment after Slack shows it; a kill between the two repeats it."""
+    store = Connection(fleet.redis_url, fleet.config["agent_id"])
+
+    async def is_empty():
+        return not await Outbox(store, "slack").backlog()
+
+    await wait_until(is_empty, what="an empty outbox")
+    await store.close()
+
+
 async def ask_and_get_approval(slack, name, word):
     """Gives the link that the person is then sent."""
     thread = await slack.mention(name, f"write {word}")
@@ -105,6 +118,7 @@ async def test_ask_approve_restart_connect_and_run_once_as_each_user(
     await slack.connected(1)
     link = await ask_and_get_approval(slack, "ana", "apples")
     await shown(slack, "Connect notes", slack.dm_of("ana"))
+    await all_delivered(fleet)
 
     fleet.kill_all()
     await slack.connected(0)
