@@ -4,8 +4,8 @@ import json
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 from urllib.parse import quote, urlsplit
@@ -24,6 +24,7 @@ RECONNECT_FOR_S = 120
 RECONNECT_PAUSE_S = 0.5
 PAGE_SIZE = 100
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
+FLAG_FOR_FIELD = {"approver_email": "--email", "deferral_id": "--deferral"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Target:
     token: str = field(repr=False)
     options: tuple[str, ...]
     """The flags that lead another command to the same node. Never the token."""
+    local_root: Path | None = None
+    """The project whose `forge run` gave the token. A restart gives a new one."""
 
 
 def find_target(url: str | None, auth_token: str | None, config: Path) -> Target:
@@ -49,7 +52,7 @@ def find_target(url: str | None, auth_token: str | None, config: Path) -> Target
     local = find_local_run(root)
     # The local token goes only to the address that its own server published.
     if local and (not url or url.replace("//localhost:", "//127.0.0.1:") == local.url):
-        return Target(local.url, token or local.token, options)
+        return Target(local.url, token or local.token, options, None if token else root)
     if not url:
         fail(
             f"no `forge run` is running in {root}; start one, "
@@ -130,7 +133,8 @@ class ForgeClient:
         resume: dict[str, str] = {}
         lost_at = None
         while True:
-            try:
+            with suppress(httpx2.TransportError):
+                self._renew_local_token()
                 with self._http.sse(path, headers=resume, max_event_size=None) as events:
                     if self._is_open(events.response):
                         lost_at = None
@@ -140,8 +144,6 @@ class ForgeClient:
                                 yield event.event, event.json()
                             if event.event == "result":
                                 return
-            except httpx2.TransportError:
-                pass
             if lost_at is None:
                 lost_at = time.monotonic()
                 warn(f"lost the connection to {self._target.url}; reconnecting")
@@ -151,6 +153,19 @@ class ForgeClient:
                     f"cancelled; once a node is back, see: {self.command('task', task_id)}"
                 )
             time.sleep(RECONNECT_PAUSE_S)
+
+    def _renew_local_token(self) -> None:
+        import httpx2
+
+        if self._target.local_root is None:
+            return
+        local = find_local_run(self._target.local_root)
+        if local is None:
+            raise httpx2.ConnectError("no `forge run` is running")
+        self._target = replace(self._target, url=local.url, token=local.token)
+        self._http.base_url = httpx2.URL(local.url)
+        if local.token:
+            self._http.headers["Authorization"] = f"Bearer {local.token}"
 
     def _is_open(self, stream: "httpx2.Response") -> bool:
         if stream.is_success:
@@ -189,7 +204,9 @@ class ForgeClient:
             fix = f"; {hint}"
         elif not body:
             fix = f"; check that {self._target.url} leads straight to a Forge API node"
-        fail(f"{cause} (HTTP {status}){fix}")
+        said = f"{cause} (HTTP {status}){fix}"
+        flags = [f"{name} is {flag}" for name, flag in FLAG_FOR_FIELD.items() if name in said]
+        fail("; here ".join([said, *flags]))
 
     def _fail_as_not_forge(self) -> NoReturn:
         fail(f"{self._target.url} does not answer like a Forge API node; check --url or FORGE_URL")

@@ -130,5 +130,8 @@ def _decide(client: ForgeClient, task_id: str, body: JsonObject, as_json: bool) 
         votes = answer["votes"]
         count = len(votes) if isinstance(votes, list) else votes
         say(f"Vote counted on {subject}: {count} of {answer['quorum']}. The call still waits.")
+    elif answer["status"] == "superseded":
+        say(f"Edited {subject}. Policy now checks the new call, which runs or asks again.")
+        say(f"To see which: {client.command('task', task_id)}")
     else:
         say(f"{answer['status'].capitalize()} {subject}.")

@@ -1,8 +1,12 @@
 """Finding a node, and coping with one that misbehaves."""
 
 import json
+import os
 import threading
+import time
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 
@@ -118,6 +122,8 @@ def test_an_unknown_state_is_answered_with_the_known_ones(forge, node):
         ((401, {"error": "unauthorized", "message": "invalid token"}), "FORGE_AUTH_TOKEN"),
         ((403, {"error": "no", "hint": "ask someone else"}), "no (HTTP 403); ask someone else"),
         ((409, {"error": "taken\x1b[2J", "code": "conflict"}), r"taken\u001b[2J (HTTP 409)"),
+        ((403, {"error": "no", "hint": "send approver_email"}), "here approver_email is --email"),
+        ((409, {"error": "send its deferral_id"}), "here deferral_id is --deferral"),
         ((502, "<html>"), "leads straight to a Forge API node"),
         ((200, "<html>"), "does not answer like a Forge API node"),
     ],
@@ -142,6 +148,24 @@ def test_send_resumes_a_dropped_stream_where_it_was(forge, node):
     assert (result.exit_code, json.loads(result.stdout)) == (0, done)
     assert [r.headers["Last-Event-ID"] for r in node.requests[1:]] == [None, "7-0", "7-0"]
     assert "forge approve t --deferral d1 --url http://127.0.0.1:" in result.stderr
+
+
+def test_send_waits_for_a_restarted_run_and_takes_its_new_token(project, forge, node, monkeypatch):
+    done = {"id": "t", "status": {"state": "completed"}}
+    node.replies += [(202, {"id": "t"}), (200, ": alive\n\n")]
+    node.replies += [(200, f"event: result\ndata: {json.dumps(done)}\n\n")]
+    with ExitStack() as run:
+
+        def start(token):
+            run.enter_context(own_folder(project / ".forge", token))(os.environ["FORGE_URL"])
+
+        start("old")
+        meanwhile = iter([run.close, lambda: start("new")])
+        clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: next(meanwhile)())
+        monkeypatch.setattr("forge_cli.client.time", clock)
+        assert forge("send", "hello").exit_code == 0
+    tokens = [request.headers["Authorization"].split()[1] for request in node.requests]
+    assert tokens == ["old", "old", "new"]
 
 
 def test_send_and_task_show_why_a_model_failed(forge, node):

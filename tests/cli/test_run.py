@@ -104,7 +104,7 @@ def test_a_reject_fails_the_send_with_the_reason(project, forge):
 
 def test_an_edit_runs_with_the_new_arguments(project, forge):
     with paused_send("edited") as (send, approve, _):
-        assert forge(*approve, "--args", '{"amount": 2}').exit_code == 0
+        assert "runs or asks again" in forge(*approve, "--args", '{"amount": 2}').stdout
         assert send.stdout.read().endswith("paid 2\n")
 
 
