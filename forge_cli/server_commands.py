@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
 
@@ -18,6 +19,7 @@ from forge_shared.config.settings import ConfigError, Settings
 from forge_shared.secret_keys import VARIABLE as SECRET_KEY
 
 if TYPE_CHECKING:
+    from forge_api.server import ApiOptions
     from forge_cli.services import Service
 
 log = logging.getLogger(__name__)
@@ -75,11 +77,9 @@ def run(
         if not settings.env.get(SECRET_KEY, "").strip():
             env = {**settings.env, SECRET_KEY: lasting_secret(settings.state_dir)}
             settings = replace(settings, env=env)
-        api_node = _api_service(
-            settings, host, port, redis_url, token, no_auth, adapters, publish_url, sign_in
-        )
+        options = _api_options(host, port, redis_url, token, no_auth, adapters)
         run_services(
-            [api_node, _worker_service(settings, redis_url)], before_forced_exit=stack.close
+            _both_services(settings, options, publish_url, sign_in), before_forced_exit=stack.close
         )
 
 
@@ -94,12 +94,15 @@ def api(
     verbose: VerboseOption = False,
 ) -> None:
     """Run one API node of a fleet."""
+    from forge_api.server import serve_api
     from forge_cli.services import run_services
 
     settings = _prepare(config, verbose)
     token = _operator_token(settings, auth_token, no_auth)
     redis_url = _fleet_redis_url(settings, redis_url)
-    run_services([_api_service(settings, host, port, redis_url, token, no_auth, adapters)])
+    options = _api_options(host, port, redis_url, token, no_auth, adapters)
+    announce = partial(_announce_api, settings)
+    run_services([lambda stop: serve_api(settings, options, stop, announce)])
 
 
 def worker(
@@ -109,9 +112,11 @@ def worker(
 ) -> None:
     """Run one worker of a fleet."""
     from forge_cli.services import run_services
+    from forge_worker.service import serve_worker
 
     settings = _prepare(config, verbose)
-    run_services([_worker_service(settings, _fleet_redis_url(settings, redis_url))])
+    url = _fleet_redis_url(settings, redis_url)
+    run_services([lambda stop: serve_worker(settings, url, stop, _announce_worker)])
 
 
 def _prepare(config: Path, verbose: bool) -> Settings:
@@ -168,20 +173,12 @@ def adapter_names(given: str) -> tuple[str, ...]:
     return names
 
 
-def _api_service(
-    settings: Settings,
-    host: str,
-    port: int,
-    redis_url: str,
-    token: str,
-    no_auth: bool,
-    adapters: str,
-    publish_url: Callable[[str], None] | None = None,
-    sign_in: str = "",
-) -> "Service":
-    from forge_api.server import ApiOptions, serve_api
+def _api_options(
+    host: str, port: int, redis_url: str, token: str, no_auth: bool, adapters: str
+) -> "ApiOptions":
+    from forge_api.server import ApiOptions
 
-    options = ApiOptions(
+    return ApiOptions(
         host=host,
         port=port,
         redis_url=redis_url,
@@ -190,21 +187,51 @@ def _api_service(
         adapters=adapter_names(adapters),
     )
 
-    def announce(url: str) -> None:
-        if publish_url:
-            publish_url(url)
-        say(f"{API_READY} {url}")
-        if settings.config.inbox.enabled:
-            site = settings.config.server.public_url.rstrip("/") or url
-            say(f"Inbox at {site}/inbox{sign_in}")
 
-    return lambda stop: serve_api(settings, options, stop, announce)
+def _both_services(
+    settings: Settings, options: "ApiOptions", publish_url: Callable[[str], None], sign_in: str
+) -> "list[Service]":
+    """Neither is announced until both are ready, since either can still refuse to start."""
+    import asyncio
 
-
-def _worker_service(settings: Settings, redis_url: str) -> "Service":
+    from forge_api.server import serve_api
+    from forge_shared.lifecycle import unless_stopped
     from forge_worker.service import serve_worker
 
-    def announce(worker_id: str) -> None:
-        say(f"{WORKER_READY} {worker_id}")
+    listening, own_url = asyncio.Event(), ""
 
-    return lambda stop: serve_worker(settings, redis_url, stop, announce)
+    def on_listening(url: str) -> None:
+        nonlocal own_url
+        own_url = url
+        publish_url(url)
+        listening.set()
+
+    def announce(worker_id: str) -> None:
+        _announce_api(settings, own_url, sign_in)
+        _announce_worker(worker_id)
+
+    async def work(stop: asyncio.Event) -> None:
+        # The worker makes consent links, and with port 0 only the API node knows the address.
+        if await unless_stopped(listening.wait(), stop):
+            await serve_worker(_reachable_at(own_url, settings), options.redis_url, stop, announce)
+
+    return [lambda stop: serve_api(settings, options, stop, on_listening), work]
+
+
+def _reachable_at(url: str, settings: Settings) -> Settings:
+    from msgspec import structs
+
+    config = settings.config
+    server = structs.replace(config.server, public_url=config.server.public_url or url)
+    return replace(settings, config=structs.replace(config, server=server))
+
+
+def _announce_api(settings: Settings, url: str, sign_in: str = "") -> None:
+    say(f"{API_READY} {url}")
+    if settings.config.inbox.enabled:
+        site = settings.config.server.public_url.rstrip("/") or url
+        say(f"Inbox at {site}/inbox{sign_in}")
+
+
+def _announce_worker(worker_id: str) -> None:
+    say(f"{WORKER_READY} {worker_id}")

@@ -15,7 +15,8 @@ _SERVER_NAME = re.compile(r"[a-z][a-z0-9-]{0,30}")
 _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1")
 NEEDS_PUBLIC_URL = (
     "a `type: user` MCP server sends people a link to Forge; set server.public_url (or AGENT_URL) "
-    "to the address at which they reach it"
+    "to the address at which they reach it. Only `forge run` starts without it, and links to its "
+    "own address"
 )
 
 
