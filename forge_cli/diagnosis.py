@@ -1,13 +1,15 @@
-"""What `forge doctor` looks at. It changes nothing."""
+"""What `forge doctor` looks at."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from forge_api.channels.checks import check_channels
-from forge_cli.local_run import find_local_run
+from forge_cli.local_run import SECRET_FILE, find_local_run
 from forge_shared.config.checks import api_warnings
 from forge_shared.config.settings import ConfigError, Settings
+from forge_shared.secret_keys import VARIABLE as SECRET_KEY
 from forge_shared.store import audit_log, roster
 from forge_shared.store.connection import Connection, StoreUnavailable
 from forge_shared.store.counters import read_counters
@@ -28,12 +30,14 @@ async def diagnose(
     findings = [Finding("ok", f"the config of {settings.config.agent_id} is valid")]
     findings += [Finding("warning", text) for text in settings.warnings]
     members: list[roster.Member] = []
+    working_url = ""
     if url := redis_url or settings.env.get("FORGE_REDIS_URL") or _embedded_url(settings):
         connection = Connection(url, settings.config.agent_id)
         try:
             findings += [Finding("error", text) for text in await examine_server(connection)]
             members = await roster.members(connection)
             findings += [*await _redis(connection), *_fleet(members, settings)]
+            working_url = url
         except ConfigError as error:
             findings += [Finding("error", problem) for problem in error.problems]
         except StoreUnavailable as error:
@@ -53,7 +57,28 @@ async def diagnose(
         Finding("ok" if passed else "error", text)
         for passed, text in await check_channels(settings, active)
     ]
+    if settings.config.mcp.servers:
+        findings += await _mcp(settings, working_url)
     return findings
+
+
+async def _mcp(settings: Settings, redis_url: str) -> list[Finding]:
+    from forge_worker.mcp.checks import check_servers  # The SDK is slow to import.
+
+    is_local_run = find_local_run(settings.root) is not None
+    if is_local_run and not settings.env.get(SECRET_KEY, "").strip():
+        with suppress(OSError):
+            secret = (settings.state_dir / SECRET_FILE).read_text()
+            settings = replace(settings, env={**settings.env, SECRET_KEY: secret})
+    # A fleet keeps tools away from the operator's token. `forge run` has both in one process.
+    may_start_children = is_local_run or not settings.env.get("FORGE_AUTH_TOKEN")
+    connection = Connection(redis_url, settings.config.agent_id) if redis_url else None
+    try:
+        verdicts = await check_servers(settings, connection, may_start_children=may_start_children)
+    finally:
+        if connection:
+            await connection.close()
+    return [Finding(*verdict) for verdict in verdicts]
 
 
 def _embedded_url(settings: Settings) -> str:

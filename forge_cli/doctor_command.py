@@ -17,13 +17,13 @@ def doctor(
     adapters: WithOption = "",
     as_json: JsonOption = False,
 ) -> None:
-    """Check the config, Redis, the live nodes and the chat channels. Exits 1 on an error."""
-    import asyncio
+    """Check the config, Redis, live nodes, chat channels and MCP servers. Exits 1 on an error."""
+    import uvloop
 
     from forge_cli.diagnosis import diagnose
     from forge_shared.config.load import load_settings
 
-    findings = asyncio.run(diagnose(load_settings(config), redis_url, adapter_names(adapters)))
+    findings = uvloop.run(diagnose(load_settings(config), redis_url, adapter_names(adapters)))
     if as_json:
         print_json({"findings": [asdict(finding) for finding in findings]})
     else:

@@ -14,6 +14,7 @@ from forge_shared.config.settings import ConfigError
 STATE_DIR = ".forge"
 TOKEN_FILE = "runtime.token"
 URL_FILE = "runtime.url"
+SECRET_FILE = "secret.key"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def own_folder(state_dir: Path, token: str) -> Iterator[Callable[[str], None]]:
 
 def lasting_secret(state_dir: Path) -> str:
     """A secret that outlives the process, since links and stored tokens depend on it."""
-    path = state_dir / "secret.key"
+    path = state_dir / SECRET_FILE
     if not path.exists():
         with _published(path, secrets.token_hex(32)):
             pass

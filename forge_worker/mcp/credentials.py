@@ -34,18 +34,25 @@ def credentials_by_server(settings: Settings, connection: Connection) -> dict[st
     platform = partial(Platform, settings, connection)
 
     def choose(server: McpServer) -> Credentials:
-        assert server.auth
-        if config.holds_tokens_for(server):
-            held = HeldTokens(server, settings, Vault(connection, settings))
-            return Credentials(held, held.link)
-        if server.auth.type == "platform":
-            return Credentials(platform())
-        if server.auth.type == "user":
+        if server.is_per_user and not config.is_standalone:
             platform_link = platform().link if config.platform.authorize_endpoint else None
             return Credentials(own_store or platform(), own_link or platform_link)
-        return Credentials(FixedToken(server.auth.token_env, settings))
+        return built_in_credentials(server, settings, connection)
 
     return {server.name: choose(server) for server in config.mcp.servers if server.auth}
+
+
+def built_in_credentials(
+    server: McpServer, settings: Settings, connection: Connection
+) -> Credentials:
+    """For the agent's own token, or for users' in standalone mode. Raises ConfigError."""
+    assert server.auth
+    if settings.config.holds_tokens_for(server):
+        held = HeldTokens(server, settings, Vault(connection, settings))
+        return Credentials(held, held.link)
+    if server.auth.type == "platform":
+        return Credentials(Platform(settings, connection))
+    return Credentials(FixedToken(server.auth.token_env, settings))
 
 
 class FixedToken:

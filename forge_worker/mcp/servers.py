@@ -2,26 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-
-from mcp import types
 
 from forge_shared.audit.events import AuditEvent, Auditor
-from forge_shared.config.findings import quoted, suggestion
-from forge_shared.config.mcp import DeclaredTool, McpServer
-from forge_shared.config.mcp_checks import misspelt_denial
-from forge_shared.config.schema import Config
 from forge_shared.config.settings import ConfigError, Settings
 from forge_shared.lifecycle import cancel_all
 from forge_shared.store.connection import Connection, StoreUnavailable
 from forge_worker.mcp.credentials import credentials_by_server
-from forge_worker.mcp.tool import McpTool
+from forge_worker.mcp.offers import Listed, Withheld, usable_tools
 from forge_worker.mcp.upstream import Upstream
-from forge_worker.policy.redact_check import check_redacted_names
-from forge_worker.tools.base import Tool, ToolError, ToolSpec
+from forge_worker.tools.base import Tool, ToolError
 
 log = logging.getLogger(__name__)
 
@@ -163,21 +155,14 @@ class McpServers:
             self._audit(AuditEvent("mcp_server_degraded", {"name": name, **fields}))
         listing.problem = problem
 
-    def _adopt(self, listing: _Listing, listed: Sequence[types.Tool | DeclaredTool]) -> None:
+    def _adopt(self, listing: _Listing, listed: Listed) -> None:
         server = listing.upstream.server
-        wanted = {tool.name: tool for tool in listed if server.wants(tool.name)}
-        usable = {
-            server.full_name(name): self._as_tool(listing.upstream, tool)
-            for name, tool in wanted.items()
-            if server.can_name(name)
-        }
-        if not server.is_per_user and (
-            problem := misspelt_denial(server, [tool.name for tool in listed])
-            or _idle_rule(self._config, server, usable)
-            or _idle_redaction(self._config, usable)
-        ):
+        wanted = {tool.name for tool in listed if server.wants(tool.name)}
+        try:
+            usable = usable_tools(self._config, listing.upstream, listed)
+        except Withheld:
             listing.names = frozenset()
-            raise ToolError(f"its tools are withheld: {problem}")
+            raise
         if usable.keys() != listing.names or not listing.attempts:
             for name in {*wanted, *server.tools.allow} - {"*"}:
                 if server.full_name(name) not in usable:
@@ -185,31 +170,3 @@ class McpServers:
                     log.warning("MCP server %r: %r is not offered: %s", server.name, name, why)
         self._tools.update(usable)
         listing.names = frozenset(usable)
-
-    def _as_tool(self, upstream: Upstream, tool: types.Tool | DeclaredTool) -> McpTool:
-        schema = {"type": "object", **tool.input_schema}
-        spec = ToolSpec(upstream.server.full_name(tool.name), tool.description or "", schema)
-        return McpTool(upstream, tool.name, spec, self._config.mcp.consent_timeout.ms)
-
-
-def _idle_rule(config: Config, server: McpServer, offered: Iterable[str]) -> str:
-    """With `allow: ["*"]`, a misspelt rule or a renamed tool would leave that tool ungated."""
-    security = config.security
-    known = [*config.tool_names, *config.mcp.named_tools, *offered]
-    for key, block in (("defer", security.defer), ("step_up", security.step_up)):
-        for rule in block.tools if block.enabled else ():
-            is_for_it = config.mcp.open_ended_for(rule) == [server]
-            if is_for_it and not any(fnmatchcase(name, rule) for name in known):
-                return (
-                    f"security.{key}.tools has {quoted(rule)}, which matches none of them; "
-                    f"{suggestion(rule, offered)}"
-                )
-    return ""
-
-
-def _idle_redaction(config: Config, offered: Mapping[str, Tool]) -> str:
-    try:
-        check_redacted_names(config.security.defer, offered)
-    except ConfigError as error:
-        return error.problems[0]
-    return ""

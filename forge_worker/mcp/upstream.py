@@ -3,7 +3,8 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from functools import partial
+from typing import TextIO, TypeVar
 
 from mcp import Client, MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError
@@ -26,21 +27,38 @@ _HEADER_VALUE = re.compile(r"[ -~]*[!-~]")
 
 
 class UpstreamError(ToolError):
-    def __init__(self, message: str, reason: str, *, unanswered: bool) -> None:
-        super().__init__(message)
+    def __init__(
+        self, cause: str, fate: str, *, kind: type[BaseException], status: int, unanswered: bool
+    ) -> None:
+        super().__init__(cause[:MAX_REASON].rstrip(".") + fate)
+        self.cause = cause
+        self.kind = kind
+        self.status = status
+        """The last HTTP error status, or 0."""
         self.unanswered = unanswered
-        self.reason = reason
+        """The call may have run: neither its result nor a definite refusal came back."""
+
+    @property
+    def reason(self) -> str:
         """For the audit trail."""
+        return "protocol" if _is_reply(self.kind) else "unavailable"
 
 
 class Upstream:
     def __init__(
-        self, server: McpServer, settings: Settings, credentials: Credentials | None
+        self,
+        server: McpServer,
+        settings: Settings,
+        credentials: Credentials | None,
+        child_stderr: TextIO | None = None,
     ) -> None:
         self.server = server
         self.credentials = credentials
-        kind = StdioTransport if server.transport == "stdio" else HttpTransport
-        self._transport: Transport = kind(server, settings)
+        self._transport: Transport = (
+            StdioTransport(server, settings, child_stderr)
+            if server.transport == "stdio"
+            else HttpTransport(server, settings)
+        )
 
     async def token(self, subject: str) -> str | None:
         """Empty for a server with no auth. None if the subject, a person, has yet to connect."""
@@ -63,7 +81,8 @@ class Upstream:
     async def call(
         self, subject: str, token: str, tool: str, args: JsonObject
     ) -> types.CallToolResult:
-        return await self._use(subject, token, lambda c: c.call_tool(tool, args), is_call=True)
+        send = partial(self._transport.call, tool=tool, args=args)
+        return await self._use(subject, token, send, is_call=True)
 
     async def close(self) -> None:
         await self._transport.close()
@@ -72,7 +91,7 @@ class Upstream:
         self,
         subject: str,
         token: str,
-        action: Callable[[Client], Awaitable[T]],
+        action: Callable[[Client, Visit], Awaitable[T]],
         *,
         is_call: bool = False,
     ) -> T:
@@ -88,7 +107,7 @@ class Upstream:
                 if is_call:
                     visit.calling = True
                     limit.reschedule(clock() + server.call_timeout.total_seconds())
-                answers.append(await action(client))
+                answers.append(await action(client, visit))
                 limit.reschedule(clock() + 2)
         except Exception as error:
             # A failure to say goodbye does not undo an answer.
@@ -100,21 +119,27 @@ class Upstream:
         return answers[0]
 
     def _failure(self, error: BaseException, visit: Visit, is_call: bool) -> UpstreamError:
-        reason = "unavailable"
+        status = visit.refusals[-1] if visit.refusals else 0
         if isinstance(error, TimeoutError):
             limit = self.server.call_timeout if visit.calling else self.server.timeout
             cause = f"no answer within {format_duration(limit.ms)}"
-        elif isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError):
-            status = f" (HTTP {visit.refusals[-1]})" if visit.refusals else ""
-            cause, reason = f"{error}{status}", "protocol"
+        elif _is_reply(type(error)):
+            cause = f"{error} (HTTP {status})" if status else str(error)
         else:
             cause = f"{type(error).__name__}: {error}".removesuffix(": ")
-        cause = without_token(cause, visit.token)[:MAX_REASON].rstrip(".")
-        if visit.calling:
-            cause += "; the call was sent, and may have taken effect"
-        elif is_call:
-            cause += "; the call was not sent"
-        return UpstreamError(cause, reason, unanswered=visit.calling and reason == "unavailable")
+        unanswered = visit.calling and not visit.call_was_refused(error)
+        if unanswered:
+            fate = "; the call was sent, and may have taken effect"
+        elif visit.calling:
+            fate = "; the call was refused"
+        else:
+            fate = "; the call was not sent" if is_call else ""
+        cause = without_token(cause, visit.token)
+        return UpstreamError(cause, fate, kind=type(error), status=status, unanswered=unanswered)
+
+
+def _is_reply(kind: type[BaseException]) -> bool:
+    return issubclass(kind, MCPError) and not issubclass(kind, ConnectionClosedError)
 
 
 def without_token(text: str, token: str) -> str:
@@ -122,7 +147,7 @@ def without_token(text: str, token: str) -> str:
     return text.replace(token, "[token]") if len(token) >= MIN_SECRET_LENGTH else text
 
 
-async def _all_pages(client: Client) -> list[types.Tool]:
+async def _all_pages(client: Client, _visit: Visit) -> list[types.Tool]:
     tools: list[types.Tool] = []
     cursor = None
     while True:

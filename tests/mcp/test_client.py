@@ -5,6 +5,7 @@ import json
 
 import httpx2
 import pytest
+from starlette.responses import Response
 
 from forge_cli.local_fleet import MemberFailed
 from forge_shared.store import roster
@@ -67,6 +68,7 @@ def fleet(tmp_path_factory, redis_url, notes, late):
         "security": gated(
             notes__write={},
             notes__hang={},
+            few__odd={},
             notes__odd={"editable": True},
             typo__wirte={},
             blur__write={"redact": ["txet"]},
@@ -193,6 +195,15 @@ async def test_a_call_that_times_out_is_not_sent_again(api, notes):
     text = status_text(await ended(api, task_id))
     assert text.endswith("no answer within 1s; the call was sent, and may have taken effect")
     assert notes.calls == [Call("hang", {}, "agent")]
+    assert (await api.get(f"/deferrals/{deferral['id']}")).json()["outcome"] == "unknown"
+
+
+async def test_a_proxys_error_is_recorded_as_an_unknown_outcome(api, notes):
+    notes.call_replies.append(Response("Bad Gateway", 502))
+    task_id = await send(api, call_of("few__odd"))
+    deferral = await approve(api, task_id)
+    text = status_text(await ended(api, task_id))
+    assert text.endswith("(HTTP 502); the call was sent, and may have taken effect")
     assert (await api.get(f"/deferrals/{deferral['id']}")).json()["outcome"] == "unknown"
 
 

@@ -49,6 +49,8 @@ class LocalMcpServer:
         self.down = False
         self.handshake_only = False
         """Whether to refuse what a server from before MCP 2026-07-28 would."""
+        self.call_replies = []
+        """Responses that the next calls get in place of the server's own, as from a proxy."""
         self._socket = socket.create_server(("127.0.0.1", 0))
         self._origin = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
         self.url = f"{self._origin}/mcp"
@@ -100,6 +102,8 @@ class LocalMcpServer:
         if self.tokens is not None and self._user(request) is None:
             challenge = f'Bearer resource_metadata="{self._origin}{metadata_path}"'
             return JSONResponse({"error": "invalid_token"}, 401, {"WWW-Authenticate": challenge})
+        if self.call_replies and request.headers.get("mcp-method") == "tools/call":
+            return self.call_replies.pop(0)
         return None
 
     def _user(self, request):
