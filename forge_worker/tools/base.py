@@ -15,7 +15,7 @@ class ToolError(Exception):
 
 
 class CutShort(ToolError):
-    """The call began, and a time-out or a lost connection hid how it ended."""
+    """The call began, and a time-out, a lost connection or an unclear answer hid how it ended."""
 
 
 class RefusedCall(ToolError):

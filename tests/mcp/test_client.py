@@ -52,7 +52,8 @@ def late():
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory, redis_url, notes, late):
     servers = [
-        notes.entry("notes", auth=BEARER, required=True, call_timeout="1s"),
+        notes.entry("notes", auth=BEARER, required=True),
+        notes.entry("slow", auth=BEARER, tools={"allow": ["hang"]}, call_timeout="3s"),
         notes.entry(
             "few", auth=BEARER | {"type": "static"}, tools={"allow": ["*"], "deny": ["write"]}
         ),
@@ -67,7 +68,7 @@ def fleet(tmp_path_factory, redis_url, notes, late):
         "mcp": {"servers": servers},
         "security": gated(
             notes__write={},
-            notes__hang={},
+            slow__hang={},
             few__odd={},
             notes__odd={"editable": True},
             typo__wirte={},
@@ -190,10 +191,10 @@ async def test_a_server_that_is_down_degrades_only_its_own_tools_until_it_is_bac
 
 
 async def test_a_call_that_times_out_is_not_sent_again(api, notes):
-    task_id = await send(api, call_of("notes__hang"))
+    task_id = await send(api, call_of("slow__hang"))
     deferral = await approve(api, task_id)
     text = status_text(await ended(api, task_id))
-    assert text.endswith("no answer within 1s; the call was sent, and may have taken effect")
+    assert text.endswith("no answer within 3s; the call was sent, and may have taken effect")
     assert notes.calls == [Call("hang", {}, "agent")]
     assert (await api.get(f"/deferrals/{deferral['id']}")).json()["outcome"] == "unknown"
 
