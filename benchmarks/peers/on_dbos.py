@@ -114,7 +114,8 @@ async def work(url: str, name: str) -> None:
             with SetWorkflowID(call_id):
                 handles[call_id] = await DBOS.start_workflow_async(gated, ARGUMENTS)
         elif action == "parked":
-            await DBOS.get_event_async(call_id, "parked")
+            if not await DBOS.get_event_async(call_id, "parked"):
+                raise RuntimeError("the workflow did not pause")
         else:
             handle = handles.pop(call_id, None) or await DBOS.retrieve_workflow_async(call_id)
             value = await handle.get_result()

@@ -16,6 +16,7 @@ from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool
 
 from benchmarks.peers.servers import postgres
+from benchmarks.scenarios import AT_ONCE
 from benchmarks.system import ARGUMENTS
 
 
@@ -34,8 +35,8 @@ async def act(state: State) -> State:
 
 
 class LangGraph:
-    def __init__(self, graph: Any, store_pid: int, durability: str) -> None:
-        self._graph, self._store_pid, self._durability = graph, store_pid, durability
+    def __init__(self, graphs: list[Any], store_pid: int, durability: str) -> None:
+        self._idle, self._store_pid, self._durability = graphs, store_pid, durability
         self._states: dict[str, Any] = {}
 
     async def submit(self, call_id: str) -> None:
@@ -56,9 +57,9 @@ class LangGraph:
 
     async def _run(self, call_id: str, given: object) -> None:
         thread = {"configurable": {"thread_id": call_id}}
-        self._states[call_id] = await self._graph.ainvoke(
-            given, thread, durability=self._durability
-        )
+        graph = self._idle.pop()
+        self._states[call_id] = await graph.ainvoke(given, thread, durability=self._durability)
+        self._idle.append(graph)
 
 
 @asynccontextmanager
@@ -66,8 +67,9 @@ async def start(durability: str) -> AsyncIterator[LangGraph]:
     """`sync` stores each step before the next starts, as the others do. The default is `async`."""
     with postgres() as (url, pid):
         options = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
-        async with AsyncConnectionPool(url, max_size=20, kwargs=options, open=False) as pool:
-            saver = AsyncPostgresSaver(pool)
-            await saver.setup()
+        async with AsyncConnectionPool(url, min_size=AT_ONCE, kwargs=options, open=False) as pool:
+            await AsyncPostgresSaver(pool).setup()
             graph = StateGraph(State).add_sequence([gate, act]).add_edge(START, "gate")
-            yield LangGraph(graph.compile(checkpointer=saver), pid, durability)
+            # A saver runs one database operation at a time, so each call in flight gets its own.
+            graphs = [graph.compile(checkpointer=AsyncPostgresSaver(pool)) for _ in range(AT_ONCE)]
+            yield LangGraph(graphs, pid, durability)

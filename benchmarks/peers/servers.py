@@ -59,4 +59,5 @@ def postgres() -> Iterator[tuple[str, int]]:
             ready = [program("pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(port), "-U", "bench"]
             while subprocess.run(ready, check=False).returncode == STILL_STARTING:
                 time.sleep(0.1)
-            yield f"postgresql://bench@127.0.0.1:{port}/postgres", pid
+            # `host` makes it a Unix socket, as Forge has to its Redis.
+            yield f"postgresql://bench@localhost:{port}/postgres?host={folder}", pid
