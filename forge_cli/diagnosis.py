@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from forge_api.channels.checks import check_channels
-from forge_cli.local_run import SECRET_FILE, find_local_run
+from forge_cli.local_run import find_local_run, with_lasting_secret
 from forge_shared.config.checks import api_warnings
 from forge_shared.config.settings import ConfigError, Settings
-from forge_shared.secret_keys import VARIABLE as SECRET_KEY
 from forge_shared.store import audit_log, roster
 from forge_shared.store.connection import Connection, StoreUnavailable
 from forge_shared.store.counters import read_counters
@@ -66,10 +65,9 @@ async def _mcp(settings: Settings, redis_url: str) -> list[Finding]:
     from forge_worker.mcp.checks import check_servers  # The SDK is slow to import.
 
     is_local_run = find_local_run(settings.root) is not None
-    if is_local_run and not settings.env.get(SECRET_KEY, "").strip():
+    if is_local_run:
         with suppress(OSError):
-            secret = (settings.state_dir / SECRET_FILE).read_text()
-            settings = replace(settings, env={**settings.env, SECRET_KEY: secret})
+            settings = with_lasting_secret(settings, create=False)
     # A fleet keeps tools away from the operator's token. `forge run` has both in one process.
     may_start_children = is_local_run or not settings.env.get("FORGE_AUTH_TOKEN")
     connection = Connection(redis_url, settings.config.agent_id) if redis_url else None

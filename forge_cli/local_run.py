@@ -5,16 +5,16 @@ import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
-from forge_shared.config.settings import ConfigError
+from forge_shared.config.settings import ConfigError, Settings
+from forge_shared.secret_keys import VARIABLE as SECRET_KEY
 
 STATE_DIR = ".forge"
 TOKEN_FILE = "runtime.token"
 URL_FILE = "runtime.url"
-SECRET_FILE = "secret.key"
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,15 @@ def own_folder(state_dir: Path, token: str) -> Iterator[Callable[[str], None]]:
         yield lambda url: stack.enter_context(_published(state_dir / URL_FILE, url))
 
 
-def lasting_secret(state_dir: Path) -> str:
-    """A secret that outlives the process, since links and stored tokens depend on it."""
-    path = state_dir / SECRET_FILE
-    if not path.exists():
+def with_lasting_secret(settings: Settings, *, create: bool) -> Settings:
+    """Unless one is set, a secret that outlives the process: links and stored tokens need it."""
+    if settings.env.get(SECRET_KEY, "").strip():
+        return settings
+    path = settings.state_dir / "secret.key"
+    if create and not path.exists():
         with _published(path, secrets.token_hex(32)):
             pass
-    return path.read_text()
+    return replace(settings, env={**settings.env, SECRET_KEY: path.read_text()})
 
 
 def find_local_run(root: Path) -> LocalRun | None:

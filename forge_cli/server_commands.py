@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
-from forge_cli.local_run import STATE_DIR, TOKEN_FILE, lasting_secret, own_folder
+from forge_cli.local_run import STATE_DIR, TOKEN_FILE, own_folder, with_lasting_secret
 from forge_cli.options import DEFAULT_CONFIG, ConfigOption
 from forge_cli.terminal import say, warn
 from forge_shared.config.settings import ConfigError, Settings
-from forge_shared.secret_keys import VARIABLE as SECRET_KEY
 
 if TYPE_CHECKING:
     from forge_api.server import ApiOptions
@@ -74,9 +73,7 @@ def run(
     with ExitStack() as stack:
         publish_url = stack.enter_context(own_folder(settings.state_dir, token))
         redis_url = _redis_url(settings, redis_url) or _embed_redis(settings, stack)
-        if not settings.env.get(SECRET_KEY, "").strip():
-            env = {**settings.env, SECRET_KEY: lasting_secret(settings.state_dir)}
-            settings = replace(settings, env=env)
+        settings = with_lasting_secret(settings, create=True)
         options = _api_options(host, port, redis_url, token, no_auth, adapters)
         run_services(
             _both_services(settings, options, publish_url, sign_in), before_forced_exit=stack.close
@@ -229,7 +226,7 @@ def _reachable_at(url: str, settings: Settings) -> Settings:
 def _announce_api(settings: Settings, url: str, sign_in: str = "") -> None:
     say(f"{API_READY} {url}")
     if settings.config.inbox.enabled:
-        site = settings.config.server.public_url.rstrip("/") or url
+        site = settings.config.server.public_url or url
         say(f"Inbox at {site}/inbox{sign_in}")
 
 

@@ -15,7 +15,7 @@ def offers_push(node: Node) -> bool:
 
 
 def agent_card(node: Node) -> JsonObject:
-    config, url = node.config, node.public_url.rstrip("/") + PATH
+    config, url = node.config, node.public_url + PATH
     extension = {
         "uri": PAUSE_EXTENSION,
         "description": "Says whether an auth-required task waits for an approval or for consent.",

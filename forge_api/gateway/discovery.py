@@ -16,7 +16,7 @@ def challenge(node: Node, path: str) -> str:
     """The WWW-Authenticate header of a 401."""
     if path != PATH or not node.config.gateway.enabled:
         return "Bearer"
-    return f'Bearer resource_metadata="{node.public_url.rstrip("/")}{WELL_KNOWN}{PATH}"'
+    return f'Bearer resource_metadata="{node.public_url}{WELL_KNOWN}{PATH}"'
 
 
 async def metadata(request: Request) -> Response:
@@ -24,7 +24,7 @@ async def metadata(request: Request) -> Response:
     providers = node.config.auth.providers
     issuers = [each.settings.issuer for each in providers if isinstance(each, OidcProvider)]
     document = {
-        "resource": node.public_url.rstrip("/") + PATH,
+        "resource": node.public_url + PATH,
         "resource_name": node.config.agent_id,
         "bearer_methods_supported": ["header"],
     }

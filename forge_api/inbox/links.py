@@ -20,7 +20,7 @@ def review_link(node: Node, deferral: Deferral) -> str | None:
     signatures = _signatures(node, deferral)
     if not signatures or not node.config.inbox.enabled:
         return None
-    return f"{node.public_url.rstrip('/')}{call_path(deferral.id)}?key={signatures[0].decode()}"
+    return f"{node.public_url}{call_path(deferral.id)}?key={signatures[0].decode()}"
 
 
 def is_live_key(node: Node, deferral: Deferral, key: str) -> bool:

@@ -38,7 +38,7 @@ class OidcFlow:
         # An ID token is addressed to the client, whatever audience the API's tokens have.
         self._settings = replace(provider.settings, audience=config.client_id, client_id="")
         self._config = config
-        self._redirect_uri = node.public_url.rstrip("/") + redirect_path
+        self._redirect_uri = node.public_url + redirect_path
         self._client_secret = node.settings.env.get(config.client_secret_env, "").strip()
         if config.client_secret_env and not self._client_secret:
             raise ConfigError(

@@ -93,7 +93,7 @@ def _refuse(request: Request, next_path: str, refusal: Unauthenticated, text: st
 def _form(request: Request, next_path: str, problem: str = "", status: int = 200) -> Response:
     node = node_of(request)
     # The flow's cookie must be set by the host that the provider will send the browser back to.
-    oidc_url = node.public_url.rstrip("/") + START_PATH if sign_in.has_oidc_sign_in(node) else ""
+    oidc_url = node.public_url + START_PATH if sign_in.has_oidc_sign_in(node) else ""
     return render(
         request, "sign_in", None, status, next_path=next_path, problem=problem, oidc_url=oidc_url
     )
