@@ -235,7 +235,7 @@ async def test_tools_that_block_past_the_lease_run_once(fleet, api):
     for task_id in ids:
         await approve(api, task_id)
         await tool_started(fleet.folder, task_id)
-    await get(api, ids[0], wait=7.5)  # Over a lease; a takeover would pause the task again.
+    await get(api, ids[0], wait=12.5)  # Over two leases; a takeover would pause the task again.
     for task_id in ids:
         release(fleet.folder, task_id)
     for task_id in ids:
@@ -253,6 +253,9 @@ async def test_a_reminder_and_an_escalation_each_happen_once(api, client):
     bo = await client("bo")
     task_id = await send(api, call_of("escalating", amount=5))
     deferral = await paused(api, task_id)
+    (opened,) = await audit_trail(api, task_id, "task_deferred")
+    assert opened["fields"]["approvers"] == ["ana@corp.com"]
+    # A slow reader already sees the escalation.
     later = ["bo@corp.com"] if deferral["escalated"] else []
     assert deferral["approvers"] == ["ana@corp.com", *later]
 

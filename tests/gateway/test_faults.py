@@ -28,7 +28,7 @@ async def test_an_approval_that_no_client_comes_back_for_lapses(fleet, operator,
     task_id = about(await ask(fleet, "refund", refund))["task_id"]
     await approve(operator, task_id)
     assert (await get(operator, task_id, wait=30))["status"]["state"] == "input-required"
-    await pass_time(fleet, task_id, minutes=60)
+    await pass_time(fleet, task_id, minutes=10)
     await ended(operator, task_id)
     async with connect(fleet) as client:
         result = await client.call_tool("refund", refund)
