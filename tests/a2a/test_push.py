@@ -11,7 +11,6 @@ from forge_api.a2a.webhooks import Webhooks
 from forge_shared.egress.policy import EgressPolicy
 from forge_shared.egress.transport import GuardedTransport
 from forge_shared.identity import RUNTIME
-from forge_shared.store.connection import Connection
 from tests.a2a.wire import call, post, refusal, rpc, send, start, state
 from tests.support.calls import approve
 from tests.support.waiting import wait_until
@@ -41,25 +40,26 @@ async def test_a_webhook_hears_the_pause_and_the_end_and_its_secrets_are_kept(
     }
     task = await start(agent, call("refund", amount=2), taskPushNotificationConfig=config)
     await heard(webhook, 1)
-    store = Connection(fleet.redis_url, fleet.config["agent_id"])
-    key = store.keys.of("a2a", f"push:{task['contextId']}")
-    assert await store.redis.pttl(key) == -1
-    await approve(operator, task["contextId"])
-    await wait_until(lambda: state(webhook.heard[-1][2]["task"]) == "COMPLETED", what="last push")
+    async with fleet.store() as store:
+        key = store.keys.of("a2a", f"push:{task['contextId']}")
+        assert await store.redis.pttl(key) == -1
+        await approve(operator, task["contextId"])
+        await wait_until(
+            lambda: state(webhook.heard[-1][2]["task"]) == "COMPLETED", what="last push"
+        )
 
-    (path, headers, first), *_, (_, _, last) = webhook.heard
-    assert state(first["task"]) == "AUTH_REQUIRED"
-    assert last["task"] == await rpc(agent, "GetTask", id=task["id"])
-    assert (path, headers["Content-Type"]) == ("/hush-path", "application/a2a+json")
-    assert headers["Authorization"] == "Bearer hush-credentials"
-    assert headers["X-A2A-Notification-Token"] == "hush-token"
+        (path, headers, first), *_, (_, _, last) = webhook.heard
+        assert state(first["task"]) == "AUTH_REQUIRED"
+        assert last["task"] == await rpc(agent, "GetTask", id=task["id"])
+        assert (path, headers["Content-Type"]) == ("/hush-path", "application/a2a+json")
+        assert headers["Authorization"] == "Bearer hush-credentials"
+        assert headers["X-A2A-Notification-Token"] == "hush-token"
 
-    async def expires():
-        return await store.redis.pttl(key) > 0
+        async def expires():
+            return await store.redis.pttl(key) > 0
 
-    await wait_until(expires, what="a lifetime for the webhook")
-    assert "hush-" not in str(await store.redis.hgetall(key))
-    await store.close()
+        await wait_until(expires, what="a lifetime for the webhook")
+        assert "hush-" not in str(await store.redis.hgetall(key))
     listed = await rpc(operator, "ListTaskPushNotificationConfigs", taskId=task["id"])
     assert str(listed).count("hush-") == 1
     # The SDK would log the whole of a request that it cannot read.

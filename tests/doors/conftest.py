@@ -4,7 +4,6 @@ import socket
 
 import pytest
 
-from forge_shared.store.connection import Connection
 from tests.support.calls import TOOLS_FILE, gated, tool
 from tests.support.fleet import Fleet
 
@@ -74,17 +73,16 @@ async def operator(client):
 
 
 @pytest.fixture
-async def later(fleet, redis_url):
+async def later(fleet):
     """`await later(approval, policy)`: it was cleared a minute ago, and policy now says this."""
-    connection = Connection(redis_url, fleet.config["agent_id"])
+    async with fleet.store() as connection:
 
-    async def age(approval, policy="allow"):
-        (fleet.folder / f"{policy}-{approval['id']}").touch()
-        task = connection.keys.of("task", approval["id"])
-        await connection.command("HINCRBY", task, "side_at", -60_000)
+        async def age(approval, policy="allow"):
+            (fleet.folder / f"{policy}-{approval['id']}").touch()
+            task = connection.keys.of("task", approval["id"])
+            await connection.command("HINCRBY", task, "side_at", -60_000)
 
-    yield age
-    await connection.close()
+        yield age
 
 
 @pytest.fixture

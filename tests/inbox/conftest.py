@@ -8,7 +8,6 @@ import pytest
 
 from forge_api.inbox.links import review_link
 from forge_shared.config.load import load_settings
-from forge_shared.store.connection import Connection
 from forge_shared.store.deferrals import DeferralStore
 from forge_shared.store.transitions import Transitions
 from tests.support.browser import browser  # noqa: F401
@@ -83,9 +82,8 @@ async def api(client):
 
 @pytest.fixture
 async def store(fleet):
-    opened = Connection(fleet.redis_url, fleet.config["agent_id"])
-    yield opened
-    await opened.close()
+    async with fleet.store() as opened:
+        yield opened
 
 
 @pytest.fixture

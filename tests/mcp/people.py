@@ -4,7 +4,6 @@ import secrets
 
 import httpx2
 
-from forge_shared.store.connection import Connection
 from tests.support.calls import call_of, ended, get, send, status_text
 from tests.support.waiting import wait_until
 
@@ -79,12 +78,9 @@ def start_behind_one_address(fleet, workers=1):
 
 async def everything_kept(fleet):
     """Every value in Redis, which includes the tasks, events and audit trail, and every log."""
-    connection = Connection(fleet.redis_url, fleet.config["agent_id"])
-    kept = [member.log() for member in fleet.members]
-    try:
+    async with fleet.store() as connection:
+        kept = [member.log() for member in fleet.members]
         for key in await connection.command("KEYS", f"*{connection.keys.prefix}*"):
             if read := READ_BY_TYPE.get(await connection.command("TYPE", key)):
                 kept.append(f"{key} {await connection.command(read[0], key, *read[1:])}")
-    finally:
-        await connection.close()
     return "\n".join(kept)

@@ -9,7 +9,6 @@ from starlette.responses import Response
 
 from forge_cli.local_fleet import MemberFailed
 from forge_shared.store import roster
-from forge_shared.store.connection import Connection
 from forge_worker.mcp.replies import MAX_REPLY_BYTES, UnreadReply, bounded_client
 from tests.support.calls import (
     approve,
@@ -92,11 +91,8 @@ async def answer(api, tool, **args):
 
 
 async def offered(fleet):
-    connection = Connection(fleet.redis_url, fleet.config["agent_id"])
-    try:
+    async with fleet.store() as connection:
         return {tool.name: tool for tool in await roster.offered_tools(connection)}
-    finally:
-        await connection.close()
 
 
 async def test_a_gated_tool_runs_once_and_only_after_approval(api, notes):

@@ -6,7 +6,6 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from forge_shared.store.connection import Connection
 from forge_shared.store.outbox import Outbox
 from tests.mcp.people import SECRET_KEY, Person, everything_kept
 from tests.support.browser import browser  # noqa: F401
@@ -70,13 +69,12 @@ async def shown(slack, text, channel):
 
 async def all_delivered(fleet):
     """A message is recorded a moment after Slack shows it; a kill between the two repeats it."""
-    store = Connection(fleet.redis_url, fleet.config["agent_id"])
+    async with fleet.store() as store:
 
-    async def is_empty():
-        return not await Outbox(store, "slack").backlog()
+        async def is_empty():
+            return not await Outbox(store, "slack").backlog()
 
-    await wait_until(is_empty, what="an empty outbox")
-    await store.close()
+        await wait_until(is_empty, what="an empty outbox")
 
 
 async def ask_and_get_approval(slack, name, word):

@@ -13,7 +13,6 @@ from forge_api.node import Node
 from forge_shared.config.load import load_settings
 from forge_shared.consent import pair_id
 from forge_shared.identity import Identity
-from forge_shared.store.connection import Connection
 from tests.mcp.people import SECRET_KEY, Person, everything_kept, start_behind_one_address
 from tests.support.calls import (
     approve,
@@ -88,9 +87,8 @@ async def bo(client):
 @pytest.fixture
 async def node(fleet):
     settings = load_settings(fleet.folder / "forge.yaml", SECRET_KEY)
-    connection = Connection(fleet.redis_url, settings.config.agent_id)
-    yield Node(settings, connection, Authenticator(settings, runtime_token="t", no_auth=False))
-    await connection.close()
+    async with fleet.store() as connection:
+        yield Node(settings, connection, Authenticator(settings, runtime_token="t", no_auth=False))
 
 
 async def events(operator, task_id):

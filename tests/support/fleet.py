@@ -2,10 +2,12 @@
 
 import json
 import secrets
+from contextlib import asynccontextmanager
 
 import httpx2
 
 from forge_cli.local_fleet import LocalFleet
+from forge_shared.store.connection import Connection
 
 
 class Fleet(LocalFleet):
@@ -27,6 +29,15 @@ class Fleet(LocalFleet):
         # Always, because a fixture is not told that its test failed. pytest shows them only then.
         for member in self.members:
             print(f"----- {member.name} (pid {member.pid}) -----\n{member.log()[-8000:]}")
+
+    @asynccontextmanager
+    async def store(self):
+        """A connection to the fleet's own keys in Redis."""
+        connection = Connection(self.redis_url, self.config["agent_id"])
+        try:
+            yield connection
+        finally:
+            await connection.close()
 
     def client(self, index=0, token=None):
         """A client for one API node: the operator's, or `token`'s; "" sends no token."""
