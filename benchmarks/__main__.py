@@ -23,7 +23,7 @@ def show(title: str, figures: Figures) -> None:
     print(f"{title:<34}", "  ".join(f"{name}={value:,.2f}" for name, value in figures.items()))
 
 
-async def measure_forge(parked_calls: int) -> None:
+async def measure_forge() -> None:
     async with forge_system.start() as forge:
         await scenarios.warm_up(forge)
         show("decision to tool, held", await scenarios.decision_latency(forge))
@@ -36,10 +36,6 @@ async def measure_forge(parked_calls: int) -> None:
     async with forge_system.start(worker={"hold": "0s"}) as forge:
         await scenarios.warm_up(forge)
         show("decision to tool, cold", await scenarios.decision_latency(forge))
-    async with forge_system.start() as forge:
-        await scenarios.warm_up(forge)
-        async for title, figures in parked.parked_cost(forge, parked_calls):
-            show(title, figures)
     for title, figures in (await conversation.turn_cost()).items():
         show(title, figures)
     show("CPU of the coding agents' hook", await hook.hook_cost())
@@ -52,15 +48,18 @@ async def measure_records() -> None:
 
 
 def main(
-    parked_calls: Annotated[int, typer.Option("--parked", min=2000)] = 10_000,
+    parked_calls: Annotated[int, typer.Option("--parked", min=10_000)] = 10_000,
     archived: Annotated[int, typer.Option(min=1000, help="Records in the archive.")] = 1_000_000,
-    only: Annotated[str, typer.Option(help="fleet, lists, records or archive")] = "",
+    only: Annotated[str, typer.Option(help="fleet, parked, lists, records or archive")] = "",
 ) -> None:
     """Measure Forge on this machine."""
-    if only not in ("", "fleet", "lists", "records", "archive"):
-        raise typer.BadParameter("--only takes fleet, lists, records or archive")
+    if only not in ("", "fleet", "parked", "lists", "records", "archive"):
+        raise typer.BadParameter("--only takes fleet, parked, lists, records or archive")
     if only in ("", "fleet"):
-        uvloop.run(measure_forge(parked_calls))
+        uvloop.run(measure_forge())
+    if only in ("", "parked"):
+        for title, figures in uvloop.run(parked.parked_cost(parked_calls)).items():
+            show(title, figures)
     if only in ("", "lists"):
         for title, figures in uvloop.run(lists.list_cost()).items():
             show(title, figures)
