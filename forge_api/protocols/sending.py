@@ -1,5 +1,6 @@
 """What a send has in common over REST and JSON-RPC."""
 
+from collections.abc import Collection
 from typing import Any
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from forge_api.core.requests import idempotency_key, prefers_async
 from forge_api.services import tasks
 from forge_api.services.inbound import parse_message
 from forge_api.services.watching import until_turn_ends
-from forge_shared.domain.tasks import ENDED, Task
+from forge_shared.domain.tasks import ENDED, PAUSED, Task, TaskState
 from forge_shared.store.engine.tasks import Accepted
 
 
@@ -19,7 +20,9 @@ class SendParams(Struct):
     message: Any = None
 
 
-async def accept(request: Request, params: SendParams) -> Accepted:
+async def accept(
+    request: Request, params: SendParams, awaited: Collection[TaskState] = ()
+) -> Accepted:
     return await tasks.send(
         node_of(request),
         origin_of(request),
@@ -27,6 +30,7 @@ async def accept(request: Request, params: SendParams) -> Accepted:
         parse_message(params.message),
         via="jsonrpc" if request.scope["path"] == "/" else "rest",
         idempotency_key=idempotency_key(request),
+        awaited=awaited,
     )
 
 
@@ -35,17 +39,14 @@ async def send_and_wait(
 ) -> tuple[Task, dict[str, str]]:
     """The task once its turn has ended, unless the caller prefers not to wait; and headers."""
     node, caller = node_of(request), caller_of(request)
-    accepted = await accept(request, params)
     if prefers_async(request) and not until_paused:
+        accepted = await accept(request, params)
         task = accepted.created or await tasks.read(node, caller, accepted.task_id)
         return task, {"Preference-Applied": "respond-async"}
+    states = ENDED | PAUSED if until_paused else ENDED
+    accepted = await accept(request, params, states)
     task = await until_turn_ends(
-        node,
-        caller,
-        accepted.task_id,
-        accepted.turn,
-        request.is_disconnected,
-        or_pauses=until_paused,
+        node, caller, accepted.task_id, accepted.turn, request.is_disconnected, states
     )
     return task, _cost_headers(task, accepted.turn) if task.state in ENDED else {}
 

@@ -1,5 +1,6 @@
 """The Starlette application: its routes, its middleware and its errors."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -75,10 +76,13 @@ def build_app(node: Node, features: Sequence[Feature]) -> Starlette:
 
 
 def _matcher(routes: Sequence[Route]) -> Callable[[str, str], bool]:
+    paths = defaultdict(list)
+    for route in routes:
+        for method in route.methods or ():
+            paths[method].append(route.path_regex)
+
     def matches(method: str, path: str) -> bool:
-        return any(
-            method in (route.methods or ()) and route.path_regex.fullmatch(path) for route in routes
-        )
+        return any(pattern.fullmatch(path) for pattern in paths.get(method, ()))
 
     return matches
 

@@ -31,6 +31,8 @@ from forge_shared.store.redis.connection import StoreUnavailable
 from forge_shared.text.json_text import JsonObject
 
 MAX_REASON_LENGTH = 256
+# A read straight after a write would find nothing new, so it first waits this long for a ring.
+HEAD_START_S = 0.25
 NO_CONTEXT = CallContext()
 OVERLOADS: dict[Overload, str] = {
     "queue_full": "the queue is at limits.max_queue_depth; retry later, or add workers",
@@ -54,12 +56,14 @@ async def send(
     attended: bool = False,
     external: bool = False,
     mcp_client: McpClient | None = None,
+    awaited: Collection[TaskState] = (),
 ) -> Accepted:
     """Start a turn, or attach to the one that the same request has already started.
 
     `attended` is for protocols that build a direct call themselves, and check its tool: if the call
     has to wait, it goes on only when the caller claims it. An `external` call is one that the
-    caller runs itself, and the worker checks its tool.
+    caller runs itself, and the worker checks its tool. A caller that will wait for certain states
+    names them as `awaited`, and a new turn then has a moment to reach one before this returns.
     """
     caller = origin.caller
     chosen_id = checked_id(task_id) if task_id else secrets.token_hex(8)
@@ -68,36 +72,40 @@ async def send(
     if not node.checked.is_set():
         raise store_unavailable(StoreUnavailable(STARTING))
     request = [task_id or "", message_digest(message)] if idempotency_key else None
-    with tracing.span("send", origin.traceparent, task_id=chosen_id):
-        inbound = Inbound(
-            message, caller, attended, tracing.traceparent(), external, via, context, mcp_client
-        )
-        current_caller.set(caller.key)
-        call = message.direct_call
-        args = call.args if call else None
-        hidden = node.security.defer.redacted_names(call.tool) if call else frozenset()
-        record = await by_size(args, _opening_record, node, inbound)
-        shown = await by_size(args, message.hiding, hidden)
-        outcome = await node.tasks.submit(
-            Submission(
-                task_id=chosen_id,
-                inbound=inbound,
-                call=record,
-                shown=shown,
-                hidden=hidden,
-                correlation_id=origin.correlation_id,
-                audit_top=origin.audit_top | tracing.audit_ids(),
-                request_events=origin.unsaved_events,
-                watchers=watchers,
-                capped=not node.entitlements.is_operator(caller),
-                overload=node.overload,
-                idempotency=_idempotency(caller, idempotency_key, request),
+    span = tracing.span("send", origin.traceparent, task_id=chosen_id)
+    with node.doorbell.bell(chosen_id, awaited) as bell:
+        with span:
+            inbound = Inbound(
+                message, caller, attended, tracing.traceparent(), external, via, context, mcp_client
             )
-        )
+            current_caller.set(caller.key)
+            call = message.direct_call
+            args = call.args if call else None
+            hidden = node.security.defer.redacted_names(call.tool) if call else frozenset()
+            record = await by_size(args, _opening_record, node, inbound)
+            shown = await by_size(args, message.hiding, hidden)
+            outcome = await node.tasks.submit(
+                Submission(
+                    task_id=chosen_id,
+                    inbound=inbound,
+                    call=record,
+                    shown=shown,
+                    hidden=hidden,
+                    correlation_id=origin.correlation_id,
+                    audit_top=origin.audit_top | tracing.audit_ids(),
+                    request_events=origin.unsaved_events,
+                    watchers=watchers,
+                    capped=not node.entitlements.is_operator(caller),
+                    overload=node.overload,
+                    idempotency=_idempotency(caller, idempotency_key, request),
+                )
+            )
+        if isinstance(outcome, Accepted) and outcome.is_new:
+            origin.unsaved_events.clear()
+            if awaited:
+                await bell.wait(HEAD_START_S)
     match outcome:
         case Accepted():
-            if outcome.is_new:
-                origin.unsaved_events.clear()
             return outcome
         case Busy():
             raise ApiError(
@@ -129,9 +137,10 @@ async def read(
     *,
     since: int | None = 0,
     only_in: Collection[TaskState] | None = None,
+    is_brief: bool = False,
 ) -> Task:
     """Someone else's task looks exactly like one that does not exist."""
-    task = await node.tasks.read(task_id, since=since, only_in=only_in)
+    task = await node.tasks.read(task_id, since=since, only_in=only_in, is_brief=is_brief)
     if task is None or node.entitlements.task_owner(caller) not in (None, task.owner):
         raise task_not_found(task_id)
     return task

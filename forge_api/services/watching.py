@@ -43,9 +43,15 @@ async def moments_to_look(
 
 
 async def until_paused_or_ended(
-    node: Node, caller: Identity, task_id: str, seconds: float, is_gone: IsGone | None = None
+    node: Node,
+    caller: Identity,
+    task_id: str,
+    seconds: float,
+    is_gone: IsGone | None = None,
+    *,
+    is_brief: bool = False,
 ) -> Task:
-    return await _until_in(PAUSED | ENDED, node, caller, task_id, seconds, is_gone)
+    return await _until_in(PAUSED | ENDED, node, caller, task_id, seconds, is_gone, is_brief)
 
 
 async def until_claimable_or_ended(
@@ -61,15 +67,16 @@ async def _until_in(
     task_id: str,
     seconds: float,
     is_gone: IsGone | None,
+    is_brief: bool = False,
 ) -> Task:
     if seconds > 0:
         moments = moments_to_look(node, task_id, states=states, seconds=seconds, is_gone=is_gone)
         async with aclosing(moments):
             async for _ in moments:
-                task = await tasks.read(node, caller, task_id, only_in=states)
+                task = await tasks.read(node, caller, task_id, only_in=states, is_brief=is_brief)
                 if task.state in states:
                     return task
-    return await tasks.read(node, caller, task_id)
+    return await tasks.read(node, caller, task_id, is_brief=is_brief)
 
 
 async def until_turn_ends(
@@ -78,16 +85,15 @@ async def until_turn_ends(
     task_id: str,
     turn: int,
     is_gone: IsGone,
-    *,
-    or_pauses: bool = False,
+    states: Collection[TaskState],
 ) -> Task:
-    """The task as that turn left it, even if the next has begun; or as it is, if cut short."""
-    states = ENDED | PAUSED if or_pauses else ENDED
+    """The task as that turn left it, even if the next has begun; or as it is, once it is in one of
+    the `states` or the wait is cut short."""
     async with aclosing(moments_to_look(node, task_id, states=states, is_gone=is_gone)) as moments:
         async for _ in moments:
             # The task was accepted, so an outage is outwaited rather than reported.
             with suppress(StoreUnavailable):
-                task = await tasks.read(node, caller, task_id)
+                task = await tasks.read(node, caller, task_id, is_brief=True)
                 for position, update in enumerate(task.updates[turn:], turn):
                     if update.state in ENDED:
                         return as_of(task, position)

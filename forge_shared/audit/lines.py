@@ -170,7 +170,13 @@ def _portable(value: Any, depth: int = 0, longest: int = MAX_TEXT_CHARACTERS) ->
     if depth > MAX_DEPTH:
         raise ValueError(f"the event is nested more than {MAX_DEPTH} levels deep")
     if kind is dict:
-        return {key: _portable(item, depth + 1, longest) for key, item in value.items()}
+        # Most values are short text, which is not worth a call.
+        return {
+            key: item
+            if type(item) is str and len(item) <= longest
+            else _portable(item, depth + 1, longest)
+            for key, item in value.items()
+        }
     if kind is list:
         return [_portable(item, depth + 1, longest) for item in value]
     return value

@@ -10,9 +10,10 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from arq.connections import ArqRedis
+from arq.constants import job_key_prefix
 from arq.worker import Worker, func
 
 from forge_shared.store.engine import jobs
@@ -58,6 +59,33 @@ class Horizon:
             self.at = redis_time + AHEAD_MS
 
 
+class _TakenJobs:
+    """Stands in for arq's pool. arq reads a job in a transaction of its own, which would cost a
+    round trip and a sync for what came with the lease."""
+
+    def __init__(self, leases: dict[str, Lease]) -> None:
+        self._leases = leases
+        self._job_id = ""
+
+    def pipeline(self, transaction: bool) -> "_TakenJobs":
+        return _TakenJobs(self._leases)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None: ...
+
+    def get(self, key: str) -> None:
+        self._job_id = key.removeprefix(job_key_prefix)
+
+    def incr(self, key: str) -> None: ...
+
+    def expire(self, key: str, seconds: int) -> None: ...
+
+    async def execute(self) -> tuple[str, int, bool]:
+        return self._leases[self._job_id].job, 1, True
+
+
 class TaskWorker(Worker):
     def __init__(
         self,
@@ -66,7 +94,6 @@ class TaskWorker(Worker):
         slots: Slots,
         run_turn: Callable[[Lease], Awaitable[None]],
     ) -> None:
-        self._connection = connection
         self._keys = connection.keys
         self._queue = queue
         self._slots = slots
@@ -79,7 +106,7 @@ class TaskWorker(Worker):
         logging.getLogger("arq").setLevel(logging.ERROR)
         super().__init__(
             [func(run_task, name=jobs.JOB_FUNCTION)],
-            redis_pool=cast(ArqRedis, connection.redis),
+            redis_pool=cast(ArqRedis, _TakenJobs(self._leases)),
             queue_name=self._keys.single("queue"),
             job_serializer=jobs.serialize,
             job_deserializer=jobs.deserialize,
@@ -101,6 +128,7 @@ class TaskWorker(Worker):
                 continue
             horizon.hear(taken.at)
             for lease in taken.leases:
+                self._queue.note_try(lease)
                 slots.start(lease, partial(self._run_job, lease))
             timer_s = None if horizon.is_held_back else taken.next_timer_s
             pause_s = POLL_S if timer_s is None else min(timer_s, POLL_S)
@@ -112,8 +140,7 @@ class TaskWorker(Worker):
         job_id = self._keys.job_id(lease.task_id)
         self._leases[job_id] = lease
         try:
-            # arq keeps the job's own errors, so this repeats only its reading of the job.
-            await self._connection.attempt(lambda _: self.run_job(job_id, score=0))
+            await self.run_job(job_id, score=0)
         finally:
             del self._leases[job_id]
 
@@ -124,4 +151,4 @@ class TaskWorker(Worker):
         """
 
     async def finish_failed_job(self, *args: Any, **kwargs: Any) -> None:
-        """As `finish_job`. A job is found missing when its task has just been cancelled."""
+        """As `finish_job`."""

@@ -29,7 +29,8 @@ class Wait:
             if paused.state == "holding":
                 hold_ends = clock() + min(self.hold_s, paused.next_timer_s)
                 while await bell.wait(hold_ends - clock()):
-                    if deferral := await lease.read_if_settled(paused.deferral_id):
+                    told = lease.settled_by(bell.news)
+                    if deferral := told or await lease.read_if_settled(paused.deferral_id):
                         return deferral
                 # The script looks again, for a decision that lands just as the hold ends.
                 if await lease.release(keep_if_ready=True):

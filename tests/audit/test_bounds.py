@@ -1,5 +1,7 @@
 """How much the chain keeps, and how much of it is read at once."""
 
+import pytest
+
 from forge_shared.audit import reading
 from forge_shared.audit.log_file import LogFile
 from forge_shared.config.schema.root import RetentionConfig
@@ -92,6 +94,25 @@ async def test_each_read_is_bounded_in_bytes_and_no_line_is_too_long_for_it(flee
 
     monkeypatch.setattr(reading, "MAX_SCANNED_BYTES", 100 * KB)
     assert (await reading.read_chain(fleet.connection, task_id="none")).next == 4
+
+
+@pytest.mark.parametrize("is_format_1", [False, True])
+async def test_long_entries_among_short_ones_are_still_read_within_bounds(fleet, is_format_1):
+    node, connection = fleet.node(), fleet.connection
+
+    async def read_first(after):
+        return len(await audit_log.read_lines(connection, after=after, until=10**6, count=500))
+
+    await fleet.seal(node, [0])
+    await record(node, 600, 0)
+    await record(node, 60, 40)
+    if is_format_1:
+        await connection.redis.hdel(connection.keys.single("audit-state"), "long_raw", "long_line")
+    assert await node.sealer.seal_batch() == 500
+    assert len(await audit_log.read_unsealed(connection, 500)) == 100 + 25
+    await record(node, 600, 0)
+    await node.sealer.catch_up()
+    assert [await read_first(after) for after in (0, 601, 661, 1200)] == [500, 25, 500, 61]
 
 
 async def test_refused_votes_are_written_up_to_an_allowance_and_then_counted(fleet):

@@ -55,7 +55,7 @@ def let_an_agent_approve_for_its_person(patches):
 
 
 def never_spend_an_approval(patches):
-    _change_lua(patches, " and not last.started_at", "")
+    _change_lua(patches, " and not started_at", "")
     patches.setattr(Gate, "ask_again", Gate.resume)
 
 

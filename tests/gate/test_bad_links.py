@@ -105,9 +105,16 @@ async def test_a_hook_that_is_slow_after_an_approval_is_no_crash(start_in_proces
     await holder.step()
     await paused(api, task_id)
     (fleet.folder / "stall").touch()
+
+    async def has_answered():
+        keys = fleet.connection.keys
+        due = await fleet.connection.redis.zscore(keys.single("queue"), keys.job_id(task_id))
+        return due > fleet.clock.now + SECOND
+
     try:
         await approve(api, task_id)
         await wait_until((fleet.folder / "stalled").exists, what="the recheck")
+        await wait_until(has_answered, what="the holder's answer")
         await fleet.advance(SECOND)
         assert not await rival.step()
     finally:

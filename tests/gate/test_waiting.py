@@ -40,6 +40,17 @@ async def test_an_approver_learns_only_the_state_of_someone_elses_task(fleet):
     assert task == {"id": "t", "status": {"state": "completed"}}
 
 
+async def test_a_repeated_send_or_decision_finds_a_task_that_will_not_ring_again(fleet):
+    first, again = await send(fleet, 250), await send(fleet, 250)
+    assert again.json()["metadata"]["deferral"] == first.json()["metadata"]["deferral"]
+    eve, key = fleet.client(token="eve"), {"Idempotency-Key": "k"}
+    for _ in range(2):
+        answer = await eve.post(
+            "/tasks/t/decisions?wait=300", json={"decision": "approve"}, headers=key
+        )
+        assert status_text(answer.json()["task"]) == "refunded 250 EUR"
+
+
 async def test_a_wrong_query_sends_and_decides_nothing(fleet):
     assert (await send(fleet, 5, until="pause")).json()["code"] == "invalid_query"
     await send(fleet, 250)

@@ -67,7 +67,7 @@ class Driver:
         )
 
     async def take(self, count=10, *, begins=True):
-        """As arq does, it counts a try for each job that it `begins`."""
+        """As a worker does, it notes a try for each job that it `begins`."""
         leases = (await self.queue.take(count)).leases
         for lease in leases if begins else ():
             await self.redis.set(f"arq:retry:{self.keys.job_id(lease.task_id)}", 1)

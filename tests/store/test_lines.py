@@ -25,6 +25,18 @@ async def test_callers_take_turns_and_each_ones_tasks_stay_in_order(store):
     assert await served(store, 10) == "a9 b2 c1 a5 b1 a7 a1"
 
 
+async def test_a_lone_callers_backlog_fills_the_free_slots_and_no_more(store):
+    await send(store, "a9", "a5", "a7", "a1")
+    taken = await store.queue.take(3)
+    assert ([lease.task_id for lease in taken.leases], taken.has_backlog) == (
+        ["a9", "a5", "a7"],
+        True,
+    )
+    await send(store, "b1")
+    assert await served(store, 3) == "b1 a1"
+    assert await store.redis.keys(store.keys.prefix + "line*") == []
+
+
 async def test_a_caller_who_sends_one_at_a_time_starves_no_backlog(store, clock):
     await send(store, "a1", "a2", "a3")
     order = []

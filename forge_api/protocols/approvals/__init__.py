@@ -33,7 +33,7 @@ from forge_api.services.watching import (
 from forge_api.views.links import call_path
 from forge_shared.domain.calls import CallContext
 from forge_shared.domain.messages import Message, call_part
-from forge_shared.domain.tasks import ENDED, Task
+from forge_shared.domain.tasks import ENDED, PAUSED, Task
 from forge_shared.store.engine.tasks import CallClaimed
 from forge_shared.text.json_text import JsonObject
 
@@ -57,7 +57,7 @@ class OutcomeBody(Struct, forbid_unknown_fields=True):
 async def ask(request: Request) -> Response:
     node, body = node_of(request), await read_json(request, AskBody)
     call = Message("user", (call_part(body.tool, body.args),))
-    key = idempotency_key(request)
+    key, wait = idempotency_key(request), 0 if prefers_async(request) else POLICY_WAIT_S
     accepted = await tasks.send(
         node,
         origin_of(request),
@@ -67,8 +67,8 @@ async def ask(request: Request) -> Response:
         context=body.context,
         idempotency_key=key,
         external=True,
+        awaited=PAUSED | ENDED if wait else (),
     )
-    wait = 0 if prefers_async(request) else POLICY_WAIT_S
     if await node.troubles.delaying("submitted"):
         wait = min(wait, TROUBLED_WAIT_S)
     ends_at = time.monotonic() + wait

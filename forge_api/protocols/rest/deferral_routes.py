@@ -1,5 +1,6 @@
 """Reading deferrals, and deciding them over HTTP."""
 
+import time
 from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -23,11 +24,13 @@ from forge_api.services.batches import MAX_BATCH, Result, decide_each
 from forge_api.services.decisions import Decision, decide, decider_for
 from forge_api.services.grants import grant_length
 from forge_api.services.rate_limits import rate_limited
+from forge_api.services.tasks import HEAD_START_S
 from forge_api.services.watching import until_paused_or_ended
 from forge_api.views.json_views import deferral_view, delivery_view, live_task_view
 from forge_shared.domain.deferral_search import DeferralFilter
 from forge_shared.domain.deferrals import Verdict
 from forge_shared.domain.identity import RUNTIME
+from forge_shared.domain.tasks import ENDED, PAUSED
 from forge_shared.store.delivery.deliveries import read_deliveries
 from forge_shared.store.engine.deferrals import Recorded
 from forge_shared.store.redis.connection import StoreUnavailable
@@ -89,19 +92,25 @@ async def post_decision(request: Request) -> Response:
         grant_ms=0 if body.grant is None else grant_length(body.grant),
         idempotency_key=idempotency_key(request),
     )
-    recorded = await decide(node, decider, decision)
+    with node.doorbell.bell(task_id, PAUSED | ENDED) as bell:
+        recorded = await decide(node, decider, decision)
+        ends_at = time.monotonic() + (query.wait or 0)
+        if query.wait and recorded.status != "pending":
+            await bell.wait(min(query.wait, HEAD_START_S))
     answer = _vote_view(task_id, word, decider.name, recorded)
     if query.wait is not None:
         # The vote has counted, so nothing that follows may look like a refusal.
         with suppress(StoreUnavailable, ApiError):
-            answer["task"] = await _task_after(request, task_id, query.wait)
+            answer["task"] = await _task_after(request, task_id, ends_at - time.monotonic())
     return json_response(answer, 202 if recorded.needs_more_votes else 200)
 
 
 async def _task_after(request: Request, task_id: str, seconds: float) -> JsonObject:
     """An approver who may not read the task learns only its state."""
     node, caller = node_of(request), caller_of(request)
-    task = await until_paused_or_ended(node, RUNTIME, task_id, seconds, request.is_disconnected)
+    task = await until_paused_or_ended(
+        node, RUNTIME, task_id, seconds, request.is_disconnected, is_brief=True
+    )
     if node.entitlements.task_owner(caller) in (None, task.owner):
         return await live_task_view(node, task, caller)
     return {"id": task.id, "status": {"state": task.state}}

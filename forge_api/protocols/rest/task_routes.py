@@ -83,7 +83,7 @@ async def send_subscribe(request: Request) -> Response:
 async def get_task(request: Request) -> Response:
     node, caller, query = node_of(request), caller_of(request), read_query(request, GetQuery)
     task = await until_paused_or_ended(
-        node, caller, path_id(request), query.wait, request.is_disconnected
+        node, caller, path_id(request), query.wait, request.is_disconnected, is_brief=True
     )
     view = await live_task_view(
         node, task, caller, for_operator=node.entitlements.is_operator(caller)

@@ -1,8 +1,8 @@
 """The audit trail in Redis. Line number n of the chain is the stream entry `n-0`.
 
 The `audit-state` hash holds `lines` and `hash` (the head), `bytes` and `unsized` (the size),
-`signed`, `key:<x>:<kid>` for each public key, and for each sink `position:<name>` and, if durable,
-`waiting:<name>`.
+`long_raw` and `long_line` (each stream's latest long entry), `signed`, `key:<x>:<kid>` for each
+public key, and for each sink `position:<name>` and, if durable, `waiting:<name>`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -178,7 +178,7 @@ async def _read_stream(
     )
     if last is None:
         return []
-    command = ("XREVRANGE" if newest_first else "XRANGE", stream, start, last)
+    command = ("XREVRANGE" if newest_first else "XRANGE", stream, start, last, "COUNT", count)
     # Bytes are what gets hashed, and one entry that is not UTF-8 must not fail its whole batch.
     options = {NEVER_DECODE: True}
     return await connection.attempt(

@@ -1,8 +1,10 @@
 """A worker's hold on one task. Every write carries the epoch, and a stale one is refused."""
 
+import asyncio
 import secrets
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -23,6 +25,7 @@ from forge_shared.store.engine.replies import (
     as_fields,
     as_freeze,
     decoded,
+    from_news,
     vote_argument,
 )
 from forge_shared.store.engine.runner import ScriptRunner
@@ -30,6 +33,8 @@ from forge_shared.store.redis.connection import SMALL_BYTES, StoreUnavailable
 from forge_shared.text.json_text import JsonObject, to_json
 
 MAX_LATE_MARKS = 3
+# Well within the time after which a decision hands a task to another worker.
+ANSWER_WITHIN_S = 0.1
 
 _entry: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
@@ -117,9 +122,10 @@ class Lease:
     """
 
     def __init__(self, runner: ScriptRunner, taken: Sequence[Any]) -> None:
-        task_id, flat, now, policy, contents = taken
+        task_id, flat, now, policy, contents, job = taken
         fields = as_fields(flat)
         self.task_id: str = task_id
+        self.job: str = job
         self.epoch = int(fields["epoch"])
         self.turn_id: str = fields["correlation_id"]
         self.crashes = int(fields.get("crashes", 0))
@@ -146,6 +152,8 @@ class Lease:
         self._saves = int(fields.get("saves", 0))
         self._mark: dict[str, Any] = {}
         self._mark_sent_at = 0.0
+        self._asked: tuple[str, JsonObject] | None = None
+        self._answer: asyncio.TimerHandle | asyncio.Task[None] | None = None
 
     @property
     def has_waited(self) -> bool:
@@ -224,10 +232,12 @@ class Lease:
         deferral_id, shown = f"d_{secrets.token_hex(10)}", await shown_arguments(question)
         if question.kind == "tool_call" and self._unsaved.calls:
             self._unsaved.calls[-1].pop("args", None)
+        stored = stored_form(question, shown)
+        self._asked = deferral_id, stored
         state, *timer = await self._write(
             "pause",
             deferral_id=deferral_id,
-            stored=stored_form(question, shown),
+            stored=stored,
             event=terms_event("task_deferred", question, shown),
             policy=policy,
             hold=hold,
@@ -256,6 +266,29 @@ class Lease:
         """Park the task, without the notes, until no freeze covers its call of this tool."""
         await self._fenced("await_unfreeze", tool=tool)
         self.is_over = True
+
+    def settled_by(self, news: str) -> Deferral | None:
+        """The deferral that this holder opened last, if a ring has brought its decision.
+
+        A decision sets a takeover going. The next write calls that off, or else a renewal does.
+        """
+        deferral = self._asked and news and from_news(news, *self._asked)
+        if not deferral:
+            return None
+        self._answer = asyncio.get_running_loop().call_later(ANSWER_WITHIN_S, self._answer_bell)
+        return deferral
+
+    def _answer_bell(self) -> None:
+        async def renew() -> None:
+            with suppress(StoreUnavailable):
+                await self.runner.connection.impatient().script(
+                    "engine/renew",
+                    worker=self.runner.connection.node_id,
+                    lease_ms=self.runner.config.worker.lease.ms,
+                    leases=[(self.task_id, self.epoch)],
+                )
+
+        self._answer = None if self.is_over else asyncio.create_task(renew())
 
     async def read_if_settled(self, deferral_id: str) -> Deferral | None:
         """For a task that is held while it waits."""
@@ -341,6 +374,8 @@ class Lease:
             self._unsaved = unsaved
             return reply
         self._saves += 1
+        if self._answer:
+            self._answer.cancel()
         if "outcome" in notes:
             self.tool_unsaved = False
         return reply

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from arq.constants import retry_key_prefix
+
 from forge_shared.store.engine.leases import Lease
 from forge_shared.store.engine.runner import ScriptRunner
 from forge_shared.store.redis.connection import SMALL_BYTES
+
+TRY_LIFETIME_S = 86_400
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,11 @@ class Queue:
         )
         leases = [Lease(self._runner, task) for task in tasks]
         return Taken(leases, at, None if timer_ms < 0 else timer_ms / 1000, bool(backlog))
+
+    def note_try(self, lease: Lease) -> None:
+        """Say that the task has reached this worker, so that a takeover counts as a crash."""
+        tries = retry_key_prefix + self._connection.keys.job_id(lease.task_id)
+        self._lane.send("SET", tries, 1, "EX", TRY_LIFETIME_S).cancel()
 
     async def renew(self, leases: Sequence[Lease]) -> list[Lease]:
         """Extend the leases, and return those that are lost."""

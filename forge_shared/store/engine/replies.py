@@ -50,8 +50,30 @@ def as_deferral(description: list[Any]) -> Deferral | None:
     """From the reply of `describe` in Lua."""
     if not description:
         return None
-    deferral_id, flat, question_text, votes, now, payload, freeze, edit = description
-    fields = as_fields(flat)
+    deferral_id, flat, *rest = description
+    return _deferral(deferral_id, as_fields(flat), *rest)
+
+
+def from_news(news: str, deferral_id: str, stored: JsonObject) -> Deferral | None:
+    """From `news_for_holder` in Lua, and the form in which the holder stored the deferral."""
+    fields, votes = msgspec.json.decode(news)
+    if fields["id"] != deferral_id:
+        return None
+    fields["args"] = stored["fields"]["args"]
+    held, payload, now = stored["held"], stored.get("payload", ""), int(fields["settled_at"])
+    return _deferral(deferral_id, fields, held, votes.values(), now, payload, "", "")
+
+
+def _deferral(
+    deferral_id: str,
+    fields: dict[str, Any],
+    question_text: str,
+    votes: Iterable[str],
+    now: int,
+    payload: str,
+    freeze: str,
+    edit: str,
+) -> Deferral:
     is_abridged = fields["args"] == fields.get("preview")
     question = decoded(_question, question_text)
     if payload:

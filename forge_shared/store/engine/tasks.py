@@ -152,11 +152,17 @@ class TaskStore:
         return bool(reply == ["freed"])
 
     async def read(
-        self, task_id: str, *, since: int | None = 0, only_in: Collection[TaskState] | None = None
+        self,
+        task_id: str,
+        *,
+        since: int | None = 0,
+        only_in: Collection[TaskState] | None = None,
+        is_brief: bool = False,
     ) -> Task | None:
         """The task with its updates from position `since`, or with none.
 
         In a state outside `only_in` it comes as a bare summary, which is all that a waiter needs.
+        If it `is_brief`, a task that has ended comes without its last deferral.
         """
         updates: list[Any] = []
         fields: dict[str, Any] = {}
@@ -168,6 +174,7 @@ class TaskStore:
                 task_id=task_id,
                 since=position,
                 only_in=only_in and dict.fromkeys(only_in, True),
+                is_brief=is_brief,
             )
             before, fields = fields, as_fields(flat)
             # Between two pieces, the task can expire and someone else can take its id.

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 from redis import exceptions
 from redis.asyncio import Redis
+from redis.asyncio.connection import AbstractConnection
 
 from forge_shared.store.redis.address import REPLY_TIMEOUT_S, Barrier, open_address
 from forge_shared.store.redis.keys import Keys
@@ -78,6 +79,7 @@ class Connection:
         self.barriers = address.barriers
         self.redis: Redis = Redis.from_pool(address.pool)
         self._execute: Callable[..., Awaitable[Any]] = self.redis.execute_command
+        self._wires: list[AbstractConnection] = []
         self._lanes: list[Multiplexer] = []
         self._lane = self.new_lane()
         # A lane of their own, so that a slow replica does not hold up reads and lease renewals.
@@ -85,13 +87,18 @@ class Connection:
         self._bulk_lane = self.new_lane(bulk=True)
         self._promised_bulk_lane = self.new_lane(address.barriers, bulk=True)
 
+    def new_wire(self) -> AbstractConnection:
+        """A connection outside the pool. Its user times it, which is cheaper than a timer for each
+        read and write."""
+        pool = self.redis.connection_pool
+        settings: dict[str, Any] = {**pool.connection_kwargs, "socket_timeout": None}
+        self._wires.append(pool.connection_class(**settings))
+        return self._wires[-1]
+
     def new_lane(self, barriers: tuple[Barrier, ...] = (), *, bulk: bool = False) -> Multiplexer:
         """A connection of its own, made when it is first used. A `bulk` one sends one command at a
         time, so that Redis never buffers many long replies."""
-        pool = self.redis.connection_pool
-        # The lane times whole batches, which is cheaper than a timer for each read and write.
-        settings: dict[str, Any] = {**pool.connection_kwargs, "socket_timeout": None}
-        wire = pool.connection_class(**settings)
+        wire = self.new_wire()
         self._lanes.append(
             Multiplexer(wire, BULK_TIMEOUT_S, barriers, max_batch=1)
             if bulk
@@ -204,8 +211,9 @@ class Connection:
         return True
 
     async def _hang_up(self) -> None:
-        for lane in self._lanes:
-            await lane.hang_up()
+        # A batch on a wire fails, and the next one connects afresh.
+        for wire in self._wires:
+            await wire.disconnect(nowait=True)
         with suppress(exceptions.RedisError, OSError):
             await self.redis.connection_pool.disconnect()
 

@@ -1,15 +1,16 @@
 """Pub/sub as a doorbell: one connection for all of a process's waiters.
 
-A ring only says "look again". The hashes hold the truth, so a ring that is lost costs time and
-nothing else.
+A ring says "look again", and may bring what a look would find. The hashes hold the truth, so a ring
+that is lost costs time and nothing else.
 """
 
 import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
+from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import RedisError
 
 from forge_shared.process.lifecycle import running
@@ -26,20 +27,31 @@ class Bell:
 
     def __init__(self, states: Collection[str] | None) -> None:
         self._states = states
-        self._rung = asyncio.Event()
+        self._has_rung = False
+        self._waiter: asyncio.Future[None] | None = None
+        self.news = ""
+        """What the latest ring brought."""
 
-    def ring(self, state: str | None = None) -> None:
+    def ring(self, state: str | None = None, news: str = "") -> None:
         if state is None or self._states is None or state in self._states:
-            self._rung.set()
+            self._has_rung, self.news = True, news
+            self._wake()
 
     async def wait(self, seconds: float) -> bool:
-        """Whether it rang since the last wait, or does within the time."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._rung.wait()
-        rang = self._rung.is_set()
-        self._rung.clear()
+        """Whether it rang since the last wait, or does within the time. For one waiter at once."""
+        if not self._has_rung:
+            loop = asyncio.get_running_loop()
+            self._waiter, timer = loop.create_future(), loop.call_later(seconds, self._wake)
+            try:
+                await self._waiter
+            finally:
+                timer.cancel()
+        rang, self._has_rung = self._has_rung, False
         return rang
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
 
 class Doorbell:
@@ -76,39 +88,47 @@ class Doorbell:
             await self._keep_listening()
 
     async def _keep_listening(self) -> None:
-        warned = False
+        warned, wire = False, self._connection.new_wire()
         while True:
             try:
-                await self._listen()
+                await self._listen(wire)
             except (RedisError, OSError) as error:
                 if self.connected.is_set() or not warned:
-                    log.warning("Redis cannot be reached (%s); trying again", error)
+                    cause = str(error) or "no answer"
+                    log.warning("Redis cannot be reached (%s); trying again", cause)
                 warned = True
+            finally:
+                await wire.disconnect(nowait=True)
             self.connected.clear()
             await asyncio.sleep(RECONNECT_PAUSE_S)
 
-    async def _listen(self) -> None:
-        async with self._connection.redis.pubsub() as subscription:
-            await subscription.subscribe(self._channel)
-            pinged = False
-            while True:
-                message = await subscription.get_message(timeout=PING_INTERVAL_S)
-                if message is None:
-                    # A connection that died silently gives no error until something is missed.
-                    if pinged:
-                        raise TimeoutError("no answer to a ping")
-                    await subscription.ping()
-                elif message["type"] == "subscribe":
-                    self.connected.set()
-                    self.ring_all()
-                elif message["type"] == "message":
-                    self._ring(message["data"])
-                pinged = message is None
+    async def _listen(self, wire: AbstractConnection) -> None:
+        # redis-py's PubSub sets a timer for each message, which costs more than reading it.
+        clock = asyncio.get_running_loop().time
+        async with asyncio.timeout(PING_INTERVAL_S) as limit:
+            await wire.send_command("SUBSCRIBE", self._channel)
+            async with running(self._keep_subscribing(wire)):
+                while True:
+                    kind, _, text = await wire.read_response()
+                    if kind == "message":
+                        self._ring(text)
+                    elif not limit.expired():
+                        limit.reschedule(clock() + 2 * PING_INTERVAL_S)
+                        if not self.connected.is_set():
+                            self.connected.set()
+                            self.ring_all()
+
+    async def _keep_subscribing(self, wire: AbstractConnection) -> None:
+        """Serves as a ping. A connection that died silently gives no error until one is missed."""
+        while True:
+            await asyncio.sleep(PING_INTERVAL_S)
+            await wire.send_command("SUBSCRIBE", self._channel)
 
     def _ring(self, announcement: str) -> None:
+        announcement, _, news = announcement.partition("\n")
         state, _, task_id = announcement.partition(" ")
         for listening_for in (task_id, None):
             for bell in self._bells.get(listening_for, ()):
-                bell.ring(state)
+                bell.ring(state, news)
         if self._on_ring:
             self._on_ring(state)

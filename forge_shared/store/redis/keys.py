@@ -92,7 +92,8 @@ PerId = Literal[
     "due",  # sorted set for an adapter, emptied by delivery: its outbox, by each entry's next try
     "lease",  # string, expires: who is doing one piece of background work
     "rate",  # string, expires: one caller's rate limit bucket
-    "worker",  # channel for a worker: "<state> <task id>" when a task that it holds changes
+    "worker",  # channel for a worker: "<state> <task id>" when a task that it holds changes, and
+    # on a second line any decision
 ]
 
 

@@ -53,10 +53,6 @@ class Multiplexer:
     async def close(self) -> None:
         if self._pump:
             self._pump.cancel()
-        await self.hang_up()
-
-    async def hang_up(self) -> None:
-        """A batch on the wire fails, and the next one connects afresh."""
         await self._wire.disconnect(nowait=True)
 
     async def _run(self) -> None:

@@ -42,7 +42,7 @@ def _places(keys: Keys) -> dict[str, list[str]]:
     return {
         f"~{keys.prefix}*": ["incr", keys.of("task", "any")],
         f"~arq:job:{keys.prefix}*": ["incr", f"arq:job:{keys.job_id('any')}"],
-        f"~arq:retry:{keys.prefix}*": ["incr", f"arq:retry:{keys.job_id('any')}"],
+        f"~arq:retry:{keys.prefix}*": ["set", f"arq:retry:{keys.job_id('any')}", "1"],
         f"&{keys.prefix}*": ["publish", keys.of("worker", "any"), "0"],
     }
 

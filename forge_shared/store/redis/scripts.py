@@ -9,6 +9,9 @@ from importlib.resources import files
 from forge_shared.store.redis.keys import lua_names
 
 _INCLUDE = re.compile(r"^--#include (\w+/\w+)$", re.MULTILINE)
+_COMMENT = re.compile(r"^ *--.*$", re.MULTILINE)
+_FUNCTION = re.compile(r"^(local function \w+\(.*\)\n(?: .*\n|\n)*+end)$", re.MULTILINE)
+_WORD = re.compile(r"\w+")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,17 @@ def load_script(name: str) -> Script:
 
     add("redis/base", "lua/lib")
     add(name, "lua")
-    body = "\n".join(bodies.values())
+    body = _without_unused_functions(_COMMENT.sub("", "\n".join(bodies.values())))
     source = f"local prefix = ARGV[1]\n{lua_names(body)}\n{body}"
     return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())
+
+
+def _without_unused_functions(text: str) -> str:
+    """Redis makes each of a script's functions anew on every run."""
+    kept, used = [], set()
+    for piece in reversed(_FUNCTION.split(text)):
+        words = _WORD.findall(piece)
+        if not piece.startswith("local function ") or words[2] in used:
+            kept.append(piece)
+            used.update(words)
+    return "".join(reversed(kept))

@@ -44,8 +44,9 @@ return once(function()
   end
 
   local is_fresh = now - tonumber(task.side_at) < CLEARANCE_FRESH_MS
+  task.is_ending = arg.detail and is_fresh and clearance and not start_refusal(task, clearance)
   end_prerequisite(task, 'granted')
-  if arg.detail and is_fresh and clearance and not start_refusal(task, clearance) then
+  if task.is_ending then
     local fields = { tool = clearance.tool, args_digest = clearance.digest }
     fields.deferral_id = task.waits and task.deferral_id
     audit(arg.event, task, cjson.encode(fields))

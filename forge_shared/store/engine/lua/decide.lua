@@ -6,6 +6,12 @@
 --   the grant's id; too_late, with the status and the approver; changed (authorise it again); key_reused; not_found.
 --#include engine/waits
 
+-- A holder knows the question as it asked it. If that still stands, this spares it a read.
+local function news_for_holder(deferral, votes)
+  if deferral.status == 'pending' or deferral.revision or arg.vote.edit then return nil end
+  return cjson.encode({ deferral, votes })
+end
+
 return once(function()
   local answer = arg.answer and call('GET', key.answer(arg.answer))
   if answer then
@@ -21,9 +27,10 @@ return once(function()
 
   if arg.policy ~= policy_stamp() or has_changed(deferral) then return { 'changed' } end
   run_timers(task, deferral)
-  local reply = { 'too_late', deferral.status, deferral.approver }
+  local reply, news = { 'too_late', deferral.status, deferral.approver }, nil
   if deferral.status == 'pending' then
-    local approvals = cast_vote(task, deferral, arg.vote)
+    local approvals, votes = cast_vote(task, deferral, arg.vote)
+    news = task.holder and news_for_holder(deferral, votes)
     reply = { 'recorded', deferral.id, deferral.status, digits(approvals), deferral.quorum }
     if arg.grant and deferral.status == 'approved' then
       create_grant(task, arg.grant)
@@ -34,7 +41,7 @@ return once(function()
         'PX', arg.retention_ms + tonumber(deferral.deadline) - now)
     end
   end
-  if deferral.status ~= 'pending' then resume(task) end
+  if deferral.status ~= 'pending' then resume(task, news) end
   announce(task)
   return reply
 end)

@@ -12,11 +12,11 @@ return once(function()
     arg.clearance)
   if refusal then return { refusal, freeze_on(task.id, arg.clearance.tool) } end
   save_changes(task)
+  audit(arg.event, task)
   start_call(task, arg.clearance)
   write('HSET', key.task(task.id), 'started', 'running')
   if arg.clearance.grants then write('HSET', key.task(task.id), 'granted', digits(now)) end
   write('HSET', key.running, task.id, digits(now) .. ' ' .. arg.clearance.tool)
-  audit(arg.event, task)
   add_update(task, arg.update)
   extend_lease(task)
   announce(task)

@@ -22,7 +22,7 @@ local function refusal()
     local used, limit = memory()
     if used + #ARGV[2] > LOW_MEMORY_SHARE * limit then return 'memory_low' end
   end
-  if call('ZCOUNT', key.queue, '-inf', now) >= arg.max_queue_depth then return 'queue_full' end
+  if call('ZCOUNT', key.queue, '-inf', digits(now)) >= arg.max_queue_depth then return 'queue_full' end
   if arg.max_open and call('ZCARD', key.open(arg.owner)) >= arg.max_open then
     return 'too_many_pending'
   end

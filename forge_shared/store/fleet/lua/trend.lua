@@ -33,7 +33,7 @@ local oldest = tonumber(due[2] or now)
 for _, kind in ipairs({ 'new', 'resumed' }) do
   for _, owner in ipairs(call('ZRANGE', key.lines(kind), 0, LINES_LOOKED_AT - 1)) do
     local id = call('ZRANGE', line_of(kind, owner), 0, 0)[1]
-    oldest = math.min(oldest, tonumber(id and call('HGET', key.task(id), 'queued_at') or now))
+    oldest = math.min(oldest, tonumber(id and call('HGET', key.task(id), 'queued_at') or '') or now)
   end
 end
 

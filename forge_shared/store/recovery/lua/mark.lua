@@ -37,5 +37,5 @@ if is_behind then
   if tonumber(state[2] or 0) <= arg.restored_at then begin_recovery(arg.event, arg.restored_at) end
 end
 if call('HLEN', key.history) > MAX_MARKS then drop_old_marks() end
-local mark = new_mark(0)
+local mark = new_mark(0, call('HMGET', key.history, 'count', 'restored_at'))
 return { is_behind and 1 or 0, call('HGETALL', key.freezes), mark[2], mark }

@@ -22,9 +22,10 @@ local function deferral_json(id)
     .. ']}', wait_ms
 end
 
--- How the call has gone so far, as the inside of a JSON object.
-local function call_course(id, outcome)
-  local stored = call('HMGET', key.call(id), 'at', 'authority', 'deferrals')
+-- How the call has gone so far, as the inside of a JSON object. `stored`, if it is given, starts
+-- with the fields that this would read.
+local function call_course(id, outcome, stored)
+  stored = stored or call('HMGET', key.call(id), 'at', 'authority', 'deferrals')
   local deferrals, wait_ms = {}, 0
   for _, deferral_id in ipairs(words(stored[3] or nil)) do
     local json, waited_ms = deferral_json(deferral_id)
@@ -44,7 +45,8 @@ end
 
 -- `note`: id (for a new record), facts (JSON); optionally args, and audited (its line has them).
 local function update_call(task, note)
-  if not task.call then
+  local is_new = not task.call
+  if is_new then
     task.call = note.id
     write('HSET', key.task(task.id), 'call', note.id)
     write('HSET', key.call(note.id), 'at', digits(now), 'task_id', task.id, 'owner', task.owner)
@@ -54,7 +56,7 @@ local function update_call(task, note)
   local hash = key.call(task.call)
   write('HSET', hash, 'facts', note.facts, 'audited', note.audited and '1' or '',
     unpack(note.args and { 'args', note.args } or {}))
-  if not note.args then write('HDEL', hash, 'args') end
+  if not (note.args or is_new) then write('HDEL', hash, 'args') end
 end
 
 -- Those who may see a deferral may see its call's record.
@@ -76,17 +78,18 @@ end
 local function end_call(task, outcome)
   if not task.call then return end
   local id, hash = task.call, key.call(task.call)
-  local stored, course = call('HMGET', hash, 'facts', 'audited', 'at'), call_course(id, outcome)
+  local stored = call('HMGET', hash, 'at', 'authority', 'deferrals', 'facts', 'audited')
+  local course, facts = call_course(id, outcome, stored), stored[4]
   write('HSET', hash, 'course', course)
-  write('PEXPIRE', hash, arg.retention_ms)
+  write('PEXPIRE', hash, digits(arg.retention_ms))
   -- The indexes keep an entry for the retention, which a long wait may have used up.
-  if now - tonumber(stored[3]) > arg.retention_ms / 2 then
+  if now - tonumber(stored[1]) > arg.retention_ms / 2 then
     retain(key.calls, id, now)
     retain(key.calls_of(task.owner), id, now)
   end
-  if outcome == 'unknown' then put_in_doubt(task.owner, cjson.decode(stored[1])) end
-  if stored[2] == '1' then course = course .. ',"args":' .. call_args(id) end
-  audit('{"event":"call_recorded","fields":' .. stored[1] .. '}', task, '{' .. course .. '}')
+  if outcome == 'unknown' then put_in_doubt(task.owner, cjson.decode(facts)) end
+  if stored[5] == '1' then course = course .. ',"args":' .. call_args(id) end
+  audit('{"event":"call_recorded","fields":' .. facts .. '}', task, '{' .. course .. '}')
   task.call = nil
   write('HDEL', key.task(task.id), 'call')
 end

@@ -82,38 +82,30 @@ local WAIT_BOUNDS_S = { 1, 10, 60, 300, 900, 3600, 14400, 86400 }
 -- Each rule has series of its own, and renaming one makes more. Later ones share a label.
 local MOST_RULES_COUNTED = 100
 
-local function rule_label(rule)
-  if call('HEXISTS', key.counters, 'rule_waited_ms:' .. rule) == 1 then return rule end
-  if tonumber(call('HGET', key.counters, 'rules') or 0) >= MOST_RULES_COUNTED then
-    return '(other)'
-  end
-  write('HINCRBY', key.counters, 'rules', 1)
-  return rule
-end
-
-local function count_settled(deferral)
+local function count_settled(deferral, rule)
   local wait_ms, bucket = waited(deferral), 'inf'
   for i = #WAIT_BOUNDS_S, 1, -1 do
-    if wait_ms <= WAIT_BOUNDS_S[i] * 1000 then bucket = digits(WAIT_BOUNDS_S[i]) end
+    if wait_ms <= WAIT_BOUNDS_S[i] * 1000 then bucket = WAIT_BOUNDS_S[i] end
   end
-  local rule = rule_label(deferral.rule or '(other)')
   local fields = {
     'settled:' .. deferral.status, 'rule_settled:' .. deferral.status .. ':' .. rule,
     'waited:' .. bucket, 'rule_waited:' .. bucket .. ':' .. rule,
-    'waited_ms', 'rule_waited_ms:' .. rule,
+    'waited_ms', 'rule_waited_ms:' .. rule, 'rules',
   }
-  local rises = { 1, 1, 1, 1, wait_ms, wait_ms }
-  for i, total in ipairs(call('HMGET', key.counters, unpack(fields))) do
-    write('HSET', key.counters, fields[i], digits((total or 0) + rises[i]))
+  local totals = call('HMGET', key.counters, unpack(fields))
+  local is_new_rule, is_full = not totals[6], tonumber(totals[7] or 0) >= MOST_RULES_COUNTED
+  if is_new_rule and is_full and rule ~= '(other)' then return count_settled(deferral, '(other)') end
+  for i, rise in ipairs({ 1, 1, 1, 1, wait_ms, wait_ms, is_new_rule and not is_full and 1 or nil }) do
+    write('HSET', key.counters, fields[i], digits((totals[i] or 0) + rise))
   end
 end
 
 local function settle(task, deferral, status, approver)
-  deferral.status = status
+  deferral.status, deferral.approver, deferral.settled_at = status, approver or '', digits(now)
   write('HSET', key.deferral(deferral.id),
-    'status', status, 'approver', approver or '', 'settled_at', digits(now))
+    'status', status, 'approver', deferral.approver, 'settled_at', deferral.settled_at)
   write('ZREM', key.pending, deferral.id)
-  count_settled(deferral)
+  count_settled(deferral, deferral.rule or '(other)')
   retain(key.settled, deferral.id)
   each_approver(deferral, function(principal)
     write('ZREM', key.awaiting(principal), deferral.id)
@@ -124,18 +116,18 @@ local function settle(task, deferral, status, approver)
 end
 
 -- `vote`: seat (the same for all of one person's votes), decision, approver, ballot (JSON), event
--- (an audit event) and perhaps edit (arguments). Returns how many people have approved. While a
--- deferral is pending, every stored vote is an approval.
+-- (an audit event) and perhaps edit (arguments). Returns how many people have approved, and the
+-- votes by seat. While a deferral is pending, every stored vote is an approval.
 local function cast_vote(task, deferral, vote)
-  local votes = key.votes(deferral.id)
-  local approving = vote.decision == 'approve'
-  local seat = vote.seat
-  local repeated = call('HEXISTS', votes, seat) == 1
-  local others = call('HLEN', votes) - (repeated and 1 or 0)
+  local approving, stored = vote.decision == 'approve', call('HGETALL', key.votes(deferral.id))
+  local votes = as_fields(stored)
+  local repeated = votes[vote.seat] ~= nil
+  local others = #stored / 2 - (repeated and 1 or 0)
   local count = approving and others + 1 or others
-  if approving and repeated then return count end
+  if approving and repeated then return count, votes end
 
-  write('HSET', votes, seat, '{"at":' .. digits(now) .. ',"ballot":' .. vote.ballot .. '}')
+  votes[vote.seat] = '{"at":' .. digits(now) .. ',"ballot":' .. vote.ballot .. '}'
+  write('HSET', key.votes(deferral.id), vote.seat, votes[vote.seat])
   if vote.edit then write('SET', key.edit(deferral.id), vote.edit) end
   local quorum = tonumber(deferral.quorum)
   audit_deferral(vote.event, task, deferral,
@@ -148,7 +140,7 @@ local function cast_vote(task, deferral, vote)
     notify(deferral.channels, 'voted', task, deferral.id)
     add_update(task, nil, deferral.id)
   end
-  return count
+  return count, votes
 end
 
 -- Whether it differs from the reading (arg: revision, and perhaps votes) that a caller judged by.

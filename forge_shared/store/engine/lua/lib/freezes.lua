@@ -30,6 +30,7 @@ end
 
 -- For a call that is cleared, and waits for its caller's claim.
 local function freeze_on_claim(task_id)
+  if #standing_freezes() == 0 then return nil end
   local clearance = call('HGET', key.claimable(task_id), 'clearance')
   return clearance and freeze_on(task_id, cjson.decode(clearance).tool)
 end

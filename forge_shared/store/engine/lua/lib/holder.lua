@@ -25,14 +25,14 @@ end
 
 local function save_changes(task)
   write('HSET', key.task(task.id), 'saves', digits(arg.saves + 1))
+  for _, entry in ipairs(arg.entries or {}) do
+    append(task, key.transcript, entry)
+    note_progress(task)
+  end
   if arg.outcome then
     close_step(task, arg.outcome, arg.ending)
     -- A step can end during a wait, for instance when its tool has been removed.
     if task.state ~= 'working' then move(task, 'working') end
-  end
-  for _, entry in ipairs(arg.entries or {}) do
-    append(task, key.transcript, entry)
-    note_progress(task)
   end
   for _, detail in ipairs(arg.updates or {}) do add_update(task, detail) end
   audit_all(arg.events, task)

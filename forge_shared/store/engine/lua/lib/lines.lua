@@ -15,9 +15,10 @@ local function join_line(task)
   local kind = task.state == 'submitted' and 'new' or 'resumed'
   local line, place = line_of(kind, task.owner), tonumber(task.turn_at) * 1000
   local before = call('ZREVRANGEBYSCORE', line, digits(place + 999), digits(place),
-    'WITHSCORES', 'LIMIT', 0, 1)
+    'WITHSCORES', 'LIMIT', '0', '1')
   if write('ZADD', line, 'NX', digits(before[2] and before[2] + 1 or place), task.id) == 1 then
-    write('HSET', key.task(task.id), 'queued_at', digits(now))
+    task.queued_at = digits(now)
+    write('HSET', key.task(task.id), 'queued_at', task.queued_at)
   end
   if not before[2] then
     local rank = call('GET', key.served(kind .. ':' .. task.owner)) or digits(now)
@@ -26,6 +27,7 @@ local function join_line(task)
 end
 
 local function leave_lines(task)
+  if task.queued_at == '' then return end
   for _, kind in ipairs({ 'resumed', 'new' }) do
     local line = line_of(kind, task.owner)
     if write('ZREM', line, task.id) == 1 and call('EXISTS', line) == 0 then
@@ -34,24 +36,29 @@ local function leave_lines(task)
   end
 end
 
--- The kind and the owner of the line to serve, or nothing if no task waits. Resumed work goes
--- first, but a backlog of it does not keep a quiet caller's first task waiting.
+-- The kind and the owner of the line to serve, and whether it is the only line; or nothing if no
+-- task waits. Resumed work goes first, but a backlog of it does not keep a quiet caller's first
+-- task waiting.
 local function next_line()
-  local resumed = call('ZRANGE', key.lines('resumed'), 0, 0, 'WITHSCORES')
-  if resumed[1] and tonumber(resumed[2]) < SERVED then return 'resumed', resumed[1] end
-  local new = call('ZRANGE', key.lines('new'), 0, 0, 'WITHSCORES')
-  if new[1] and (not resumed[1] or tonumber(new[2]) < SERVED) then return 'new', new[1] end
-  return resumed[1] and 'resumed', resumed[1]
+  local resumed = call('ZRANGE', key.lines('resumed'), '0', '1', 'WITHSCORES')
+  local new = call('ZRANGE', key.lines('new'), '0', '1', 'WITHSCORES')
+  local is_only = #resumed + #new == 2
+  if resumed[1] and tonumber(resumed[2]) < SERVED then return 'resumed', resumed[1], is_only end
+  if new[1] and (not resumed[1] or tonumber(new[2]) < SERVED) then return 'new', new[1], is_only end
+  return resumed[1] and 'resumed', resumed[1], is_only
 end
 
--- Takes a line's first task, and sends the line to the back.
-local function serve_line(kind, owner)
+-- Takes up to `count` tasks from the front of a line, and sends the line to the back. Also says
+-- whether any are left in it.
+local function serve_line(kind, owner, count)
   local line, lines = line_of(kind, owner), key.lines(kind)
-  local first = call('ZRANGE', line, 0, 1)
-  local last = call('ZRANGE', lines, -1, -1, 'WITHSCORES')
+  local ids = call('ZRANGE', line, '0', digits(count))
+  local has_more = #ids > count
+  ids[count + 1] = nil
+  local last = call('ZRANGE', lines, '-1', '-1', 'WITHSCORES')
   local rank = digits(math.max(now * 1000, tonumber(last[2]) + 1))
-  write('SET', key.served(kind .. ':' .. owner), rank, 'PX', QUIET_MS)
-  if first[1] then write('ZREM', line, first[1]) end
-  if first[2] then write('ZADD', lines, rank, owner) else write('ZREM', lines, owner) end
-  return first[1]
+  write('SET', key.served(kind .. ':' .. owner), rank, 'PX', digits(QUIET_MS))
+  if ids[1] then write('ZREM', line, unpack(ids)) end
+  if has_more then write('ZADD', lines, rank, owner) else write('ZREM', lines, owner) end
+  return ids, has_more
 end

@@ -6,9 +6,12 @@
 --#include engine/budgets
 
 local function is_approved(task, clearance)
-  local last = last_deferral_of_step(task)
-  return last ~= nil and last.kind == 'tool_call' and last.status == 'approved'
-    and last.tool == clearance.tool and last.digest == clearance.digest and not last.started_at
+  local id = table.remove(words(task.waits))
+  if not id then return false end
+  local kind, status, tool, digest, started_at = unpack(
+    call('HMGET', key.deferral(id), 'kind', 'status', 'tool', 'digest', 'started_at'))
+  return kind == 'tool_call' and status == 'approved' and tool == clearance.tool
+    and digest == clearance.digest and not started_at
 end
 
 -- The word that refuses the start, or nothing. It writes nothing.

@@ -25,7 +25,7 @@ end
 
 -- Lists an id in an index whose entries last as long as ended tasks do.
 local function retain(index, id, at)
-  write('ZADD', index, at or now, id)
+  write('ZADD', index, digits(at or now), id)
   local left_ms = call('PTTL', index)
   if left_ms >= arg.retention_ms and left_ms <= arg.retention_ms + TRIM_EVERY_MS then return end
   write('ZREMRANGEBYSCORE', index, '-inf', now - arg.retention_ms)
@@ -66,21 +66,27 @@ local function add_update(task, detail, deferral_id)
   return append(task, key.updates, update .. '}')
 end
 
--- The only place where a task's state changes. Returns the position of the update.
-local function move(task, state, detail, deferral_id)
-  if task.state then write('ZREM', key.tasks(task.state), task.id) end
-  task.state = state
-  write('HSET', key.task(task.id), 'state', state, 'updated_at', digits(now))
-  if ENDED[state] then
+local function list_in_state(task)
+  if task.listed_as then write('ZREM', key.tasks(task.listed_as), task.id) end
+  task.listed_as = nil
+  if ENDED[task.state] then
     write('ZREM', key.open(task.owner), task.id)
-    retain(key.tasks(state), task.id)
+    retain(key.tasks(task.state), task.id)
     retain(key.ended(task.owner), task.id)
   else
-    write('ZADD', key.tasks(state), now, task.id)
-    write('ZADD', key.open(task.owner), now, task.id)
+    write('ZADD', key.tasks(task.state), digits(now), task.id)
+    write('ZADD', key.open(task.owner), digits(now), task.id)
   end
-  write('XADD', key.events, 'MAXLEN', '~', arg.max_events, '*',
+end
+
+-- The only place where a task's state changes. Returns the position of the update.
+-- A task that `is_ending` in this script is listed only in the state in which it ends.
+local function move(task, state, detail, deferral_id)
+  task.listed_as, task.state = task.listed_as or task.state, state
+  write('HSET', key.task(task.id), 'state', state, 'updated_at', digits(now))
+  write('XADD', key.events, 'MAXLEN', '~', digits(arg.max_events), '*',
     'task_id', task.id, 'state', state, 'deferral_id', task.deferral_id or '')
+  if ENDED[state] or not task.is_ending then list_in_state(task) end
   return add_update(task, detail, deferral_id)
 end
 
@@ -89,21 +95,24 @@ local function announce(task)
   if task.updated then call('PUBLISH', key.changed, task.state .. ' ' .. task.id) end
 end
 
-local function ring_holder(task)
-  if task.holder then call('PUBLISH', key.worker(task.holder), task.state .. ' ' .. task.id) end
+local function ring_holder(task, news)
+  if not task.holder then return end
+  local ring = task.state .. ' ' .. task.id
+  call('PUBLISH', key.worker(task.holder), news and ring .. '\n' .. news or ring)
 end
 
 -- The job's score is the task's only timer: a lease's end, or the next timer of its wait.
 local function schedule(task_id, at)
-  write('ZADD', key.queue, at, key.job_id(task_id))
+  write('ZADD', key.queue, digits(at), key.job_id(task_id))
 end
 
 -- Puts a task in line for a worker, and wakes one.
 local function schedule_now(task)
   schedule(task.id, IN_LINE)
   join_line(task)
-  write('LPUSH', key.wake, '1')
-  write('LTRIM', key.wake, 0, MAX_WAKE_TOKENS - 1)
+  if write('LPUSH', key.wake, '1') > MAX_WAKE_TOKENS then
+    write('LTRIM', key.wake, 0, MAX_WAKE_TOKENS - 1)
+  end
 end
 
 -- After this, every write of the task's holder is refused.
@@ -127,7 +136,7 @@ end
 
 -- `events` are the two audit events that close a turn.
 local function end_turn(task, state, detail, events)
-  drop_holder(task)
+  task.holder = nil
   forget_setting_aside(task)
   forget_freezing(task)
   move(task, state, detail)
@@ -136,10 +145,10 @@ local function end_turn(task, state, detail, events)
   audit(events[2], task, nil, now - tonumber(task.turn_at))
   write('ZREM', key.queue, key.job_id(task.id))
   leave_lines(task)
-  write('DEL', key.job(task.id))
-  write('HDEL', key.task(task.id), 'crashes', 'answer', 'doubted')
+  write('DEL', key.job(task.id), key.job_tries(task.id))
+  write('HDEL', key.task(task.id), 'holder', 'crashes', 'answer', 'doubted')
   for _, name in ipairs({ key.task, key.updates, key.transcript }) do
-    write('PEXPIRE', name(task.id), arg.retention_ms)
+    write('PEXPIRE', name(task.id), digits(arg.retention_ms))
   end
   if task.answer then write('PEXPIRE', key.answer(task.answer), arg.retention_ms) end
   announce(task)

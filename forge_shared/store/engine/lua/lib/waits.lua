@@ -13,9 +13,9 @@ local MIN_LOOK_MS, MAX_LOOK_MS = 1000, 15000
 local FROZEN_MS = 3650 * 86400000
 local CONSENT_ENDINGS = { granted = 'granted', expired = 'expired' }
 
-local function resume(task)
+local function resume(task, news)
   if task.holder then
-    ring_holder(task)
+    ring_holder(task, news)
     schedule(task.id, now + TAKEOVER_MS)
   else
     schedule_now(task)
@@ -148,7 +148,7 @@ local function close_step(task, outcome, ending)
     end
     if state[1] == 'superseded' then write('DEL', key.edit(id)) end
     for _, name in ipairs({ key.deferral, key.held, key.payload, key.votes }) do
-      write('PEXPIRE', name(id), arg.retention_ms)
+      write('PEXPIRE', name(id), digits(arg.retention_ms))
     end
   end
   if task.started then write('HDEL', key.running, task.id) end

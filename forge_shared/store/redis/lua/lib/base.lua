@@ -8,10 +8,24 @@ local arg = cjson.decode(ARGV[2])
 
 local clock = redis.call('TIME')
 local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
+local now_text
+
+-- Whole numbers as text, never with an exponent or a fraction. Printing a float is slow, and %d
+-- takes only 32 bits on some builds.
+local function digits(number)
+  if number == now and now_text then return now_text end
+  local is_small = type(number) == 'number' and number < 2 ^ 31 and number > -2 ^ 31
+  return string.format(is_small and number % 1 == 0 and '%d' or '%.0f', number)
+end
+now_text = digits(now)
 
 -- A transition changes many fields of a few hashes. Those changes are gathered, with false for a
 -- deletion, and stored together: before a command that could tell, or else at the end.
 local gathered, is_gathering, wrote = {}, false, false
+-- A full Redis refuses only a script's first write, and only if that adds something. So while a
+-- first write is put off, this names its hash.
+local first_hash
+local ADDS = { RPUSH = true, SET = true, XADD = true, ZADD = true }
 
 local function store_gathered(name)
   local set, unset = {}, {}
@@ -28,36 +42,55 @@ local function store_gathered(name)
   if unset[1] then redis.call('HDEL', name, unpack(unset)) end
 end
 
-local function could_tell(changes, command, ...)
-  if command ~= 'HGET' and command ~= 'HMGET' then return true end
-  for _, field in ipairs({ ... }) do
-    if changes[field] ~= nil then return true end
-  end
-  return false
+local function store_first_hash()
+  if gathered[first_hash] then store_gathered(first_hash) end
+  first_hash = nil
+end
+
+local function with_changes(changes, values, i, field, ...)
+  if not field then return values end
+  local changed = changes[field]
+  if changed ~= nil then values[i] = changed and changed .. '' end
+  return with_changes(changes, values, i + 1, ...)
 end
 
 -- A command may name a hash only as its first key.
 local function call(command, name, ...)
-  if gathered[name] and could_tell(gathered[name], command, ...) then store_gathered(name) end
+  local changes = gathered[name]
+  if changes then
+    if command == 'HMGET' or command == 'HGET' then
+      local values = with_changes(changes, redis.call('HMGET', name, ...), 1, ...)
+      return command == 'HMGET' and values or values[1]
+    end
+    store_first_hash()
+    if gathered[name] then store_gathered(name) end
+  end
   return redis.call(command, name, ...)
 end
 
--- HSET and HDEL may give no reply. The first write is never put off: a full Redis refuses only that.
-local function write(command, name, ...)
-  if not (is_gathering and wrote and (command == 'HSET' or command == 'HDEL')) then
-    wrote = true
-    return call(command, name, ...)
-  end
-  local changes, given, sets = gathered[name] or {}, { ... }, command == 'HSET'
-  gathered[name] = changes
-  for i = 1, #given, sets and 2 or 1 do
-    changes[given[i]] = sets and assert(given[i + 1])
-  end
+local function gather_values(changes, field, value, ...)
+  if not field then return end
+  changes[field] = assert(value)
+  return gather_values(changes, ...)
 end
 
--- Whole numbers as text, never with an exponent or a fraction.
-local function digits(number)
-  return string.format('%.0f', number)
+local function gather_deletions(changes, field, ...)
+  if not field then return end
+  changes[field] = false
+  return gather_deletions(changes, ...)
+end
+
+-- HSET and HDEL may give no reply.
+local function write(command, name, ...)
+  local gather = command == 'HSET' and gather_values or command == 'HDEL' and gather_deletions
+  if is_gathering and gather then
+    if not wrote then first_hash = name end
+    wrote, gathered[name] = true, gathered[name] or {}
+    return gather(gathered[name], ...)
+  end
+  if first_hash and not ADDS[command] then store_first_hash() end
+  wrote, first_hash = true, nil
+  return call(command, name, ...)
 end
 
 local function as_fields(flat)
@@ -81,9 +114,11 @@ local function words(text)
 end
 
 -- Whether Redis has lost writes that this node was told of. See forge_shared.store.redis.marks.
-local is_behind = false
+local is_behind, history = false, nil
 if arg.mark then
-  local state = call('HMGET', key.history, 'mark:' .. arg.mark.node, 'floor', 'recovering')
+  local state = call('HMGET', key.history, 'mark:' .. arg.mark.node, 'floor', 'recovering',
+    'count', 'restored_at')
+  history = { state[4], state[5] }
   is_behind = tonumber(state[1] or state[2] or 0) < arg.mark.count
     -- Format 1 kept no marks, and a node works only once that format is gone, so it has come back.
     or (not state[1] and call('GET', key.format) == '1')
@@ -92,8 +127,8 @@ if arg.mark then
   end
 end
 
-local function new_mark(rise)
-  local state = call('HMGET', key.history, 'count', 'restored_at')
+-- `state` is the count, and when the last recovery began.
+local function new_mark(rise, state)
   local count = digits((state[1] or 0) + rise)
   call('HSET', key.history, 'count', count, 'mark:' .. arg.mark.node, count)
   return { 'mark', count, state[2] or '0' }
@@ -101,11 +136,11 @@ end
 
 -- A mark that shows a loss stays as it is, until its node has acted on that.
 local function marked(reply)
-  if arg.is_counted and not is_behind then reply[#reply + 1] = new_mark(1) end
+  if arg.is_counted and not is_behind then reply[#reply + 1] = new_mark(1, history) end
   return reply
 end
 
-local OPERATION_LIFETIME_MS = 3600000
+local OPERATION_LIFETIME_MS = '3600000'
 
 -- What a retry is told, given the first reply. A script whose reply lets something happen replaces
 -- this, to check that it still may.
@@ -129,6 +164,7 @@ local function once(transition)
   is_gathering = true
   local reply = transition()
   is_gathering = false
+  store_first_hash()
   for name in pairs(gathered) do store_gathered(name) end
   -- A wait for replicas covers only what precedes this connection's last write. An answer such as
   -- "already decided" rests on someone else's write, so it must write too.
