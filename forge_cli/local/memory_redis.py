@@ -14,7 +14,10 @@ from typing import Any
 
 from fakeredis import FakeAsyncRedis, FakeServer
 from fakeredis._clients._tcp_server import encode_reply
+from fakeredis._commands import command
 from fakeredis._socket import AsyncFakeSocket
+
+from forge_shared.store.redis.server import STAND_IN_FIELD
 
 READ_BYTES = 1 << 18
 
@@ -64,6 +67,11 @@ class _Client(AsyncFakeSocket):
         super().__init__(database, 0, client_class=FakeAsyncRedis)
         self._writer = writer
         self._blocked_command: asyncio.Task[Any] | None = None
+
+    @command(name="INFO", fixed=(), repeat=(bytes,))
+    def introduce_itself(self, *sections: bytes) -> bytes:
+        """fakeredis has no INFO, so it would pass for a server that hides its settings."""
+        return f"{STAND_IN_FIELD}:1\r\n".encode()
 
     def put_response(self, msg: Any) -> None:
         if not self._writer.is_closing():

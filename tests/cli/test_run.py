@@ -233,3 +233,17 @@ async def test_one_signal_waits_for_tools_and_a_second_does_not(tmp_path, forge,
         assert process.wait() == 128 + signal.SIGTERM
     assert not any(child.is_running() for child in children)
     assert not (tmp_path / ".forge/runtime.token").exists()
+
+
+def test_with_no_redis_it_warns_only_that_state_is_in_memory(tmp_path, monkeypatch, forge, lua):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    with forge_run(tmp_path) as process:
+        for output in (process.log(), forge("doctor").output):
+            [warning] = [
+                line
+                for line in output.splitlines()
+                if "WARN" in line.upper() and "redis" in line.lower()
+            ]
+            assert "memory" in warning
+            assert "does not let Forge read" not in output

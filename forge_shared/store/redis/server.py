@@ -21,6 +21,12 @@ RETRY_S = 0.25
 # A replica reports to its primary every second.
 MAX_REPLICA_LAG_S = 3
 DURABILITY_SETTINGS = ("maxmemory-policy", "appendonly", "appendfsync")
+# What Forge's in-memory stand-in for Redis answers to INFO.
+STAND_IN_FIELD = "forge_stand_in"
+IN_MEMORY_WARNING = (
+    "state is kept in the memory of `forge run` and ends with it, pending calls included; "
+    "install redis-server or valkey-server, or set FORGE_REDIS_URL"
+)
 CLUSTER_REFUSAL = (
     "Redis is in cluster mode, where tasks would stall because Forge's scripts use keys in many "
     "slots; use one primary, with replicas and Sentinel if you like. On a hosted service, choose "
@@ -44,7 +50,8 @@ async def check_server(connection: Connection) -> None:
             await _stamp_format(connection.impatient())
             troubles = await examine_server(connection.impatient())
             for warning in troubles + await durability_warnings(connection):
-                log.warning("%s", warning)
+                if warning != IN_MEMORY_WARNING:  # Said by the command that starts the stand-in.
+                    log.warning("%s", warning)
             return
         await asyncio.sleep(RETRY_S)
 
@@ -147,7 +154,10 @@ async def _check_format(connection: Connection) -> None:
 
 async def durability_warnings(connection: Connection) -> list[str]:
     """The settings under which Redis could lose a pending call or an accepted decision."""
-    settings = await _durability_settings(connection)
+    info = await _info(connection)
+    if STAND_IN_FIELD in info:
+        return [IN_MEMORY_WARNING]
+    settings = await _durability_settings(connection, info)
     warnings = []
     if (policy := settings.get("maxmemory-policy", "noeviction")) != "noeviction":
         warnings.append(
@@ -172,9 +182,9 @@ async def durability_warnings(connection: Connection) -> list[str]:
     return warnings
 
 
-async def _durability_settings(connection: Connection) -> dict[str, str]:
+async def _durability_settings(connection: Connection, info: dict[str, Any]) -> dict[str, str]:
     """Hosted servers often forbid CONFIG. INFO then gives all but appendfsync."""
-    info, settings = await _info(connection), {}
+    settings = {}
     if "maxmemory_policy" in info:
         settings["maxmemory-policy"] = info["maxmemory_policy"]
     if "aof_enabled" in info:
@@ -208,5 +218,5 @@ def _replicas_in_sync(info: dict[str, Any]) -> int:
 async def _info(connection: Connection, *section: str) -> dict[str, Any]:
     try:
         return dict(await connection.command("INFO", *section))
-    except ResponseError:  # fakeredis has no INFO, and an ACL may forbid it.
+    except ResponseError:  # An ACL may forbid it.
         return {}
