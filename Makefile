@@ -2,28 +2,32 @@
 
 CANDIDATES := python3 python3.14 python3.13 python3.12 python3.11 python3.15
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
-# lupa has no wheel for 3.15 on the common platforms. Debian ships ensurepip, which venv needs, apart.
+# 3.15 comes last, since it lacks some wheels: see "Python versions" in docs/cli.md.
+# Debian ships ensurepip, which venv needs, apart.
 READY := -c 'import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))'
+HAS_CEL_WHEEL := -c 'import sys, sysconfig; sys.exit(sys.version_info >= (3, 15) and sysconfig.get_platform() != "linux-x86_64")'
 first_python = $(shell for p in $(CANDIDATES); do \
 	if $$p $(1) 2>/dev/null; then echo $$p; exit; fi; done)
 PYTHON ?= $(or $(call first_python,$(READY)),$(call first_python,$(NEW_ENOUGH)),python3)
 
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile \
+	--constraint constraints.txt
 
-.PHONY: install demo test test-slow test-environments lint chaos bench bench-peers constraints
+.PHONY: install redis-or-lua demo test test-slow test-environments lint chaos bench bench-peers constraints
 
 install: $(INSTALLED)
 
-demo: $(INSTALLED)
+demo: redis-or-lua
 	@$(BIN)/forge demo
 
 PYTEST := $(BIN)/python -m pytest -n 4 --dist loadgroup --no-loadscope-reorder
 
-test: $(INSTALLED)
+test: redis-or-lua
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-slow: $(INSTALLED)
+test-slow: redis-or-lua
 	$(PYTEST) -m slow $(ARGS)
 
 # Frameworks and programs that some tests run Forge against. Without them, those tests skip.
@@ -60,7 +64,7 @@ bench-peers: $(INSTALLED)
 
 # Pins for every platform and Python. Existing pins stay unless ARGS=--upgrade.
 constraints: $(INSTALLED)
-	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
 
 $(BIN)/pip:
@@ -71,9 +75,22 @@ $(BIN)/pip:
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Forge and its packages into .venv..."
-	@$(BIN)/python $(READY) 2>/dev/null || { \
-		echo "On this Python, pip may compile lupa, which takes minutes and needs a C compiler."; \
+	@$(BIN)/python $(HAS_CEL_WHEEL) || { \
+		echo "With this Python and platform, pip compiles common-expression-language, which needs Rust."; \
 		echo "To avoid that, install Python 3.14, remove .venv, and run make again."; }
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile \
-		--constraint constraints.txt --editable '.[dev]'
+	@$(PIP_INSTALL) --editable '.[dev]'
 	@touch $@
+
+# Forge's scripts run in a Redis server, or else in lupa, which Python 3.15 does not get by default.
+# Unoptimised and without LuaJIT, it builds five times as fast. pip must not cache that for others.
+redis-or-lua: $(INSTALLED)
+	@command -v redis-server >/dev/null || command -v valkey-server >/dev/null || \
+		$(BIN)/python -c 'import lupa' 2>/dev/null || { \
+		echo "Neither redis-server nor valkey-server is on PATH. Forge's in-memory stand-in needs lupa,"; \
+		echo "so pip will try to build that, in a minute or two. With either server, nothing is built."; \
+		CFLAGS="$$CFLAGS -O0" LUPA_NO_LUAJIT=true \
+		$(PIP_INSTALL) --no-cache-dir --editable '.[lua]' >.venv/lupa.log 2>&1; } || { \
+		echo "lupa could not be installed (see .venv/lupa.log). Do one of these, then run make again:"; \
+		echo "  - Install a server: apt install redis-server, dnf install valkey, or brew install valkey."; \
+		echo "  - Install Python 3.14, for which lupa comes ready built, and remove .venv."; \
+		echo "  - Install a C compiler and Python's headers."; exit 1; } >&2

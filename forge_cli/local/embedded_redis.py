@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote
@@ -20,6 +21,12 @@ SERVER_PROGRAMS = ("redis-server", "valkey-server")
 MAX_SOCKET_PATH_BYTES = 100  # The kernel allows 108 on Linux and 104 on macOS.
 STOP_TIMEOUT_S = 30
 POLL_S = 0.02
+NO_SERVER_AND_NO_LUA = (
+    "neither redis-server nor valkey-server is on PATH, and the in-memory stand-in needs lupa, "
+    "which is not installed; install a server (apt install redis-server, dnf install valkey, or "
+    "brew install valkey), or install Forge with its lua extra, which needs a C compiler on "
+    "Python 3.15: pip install '/path/to/forge[lua]'"
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,9 @@ def embedded_redis(data_dir: Path) -> Iterator[EmbeddedRedis]:
                 "or share a Redis server between them with --redis-url"
             )
         program = next(filter(None, map(shutil.which, SERVER_PROGRAMS)), None)
+        # Without lupa, fakeredis would start, and then refuse every script.
+        if not program and not find_spec("lupa"):
+            raise ConfigError(NO_SERVER_AND_NO_LUA)
         with _socket_path(data_dir) as socket_path:
             if program:
                 server = _real_server(program, data_dir, socket_path)

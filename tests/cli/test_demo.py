@@ -32,7 +32,7 @@ def assert_nothing_is_left(tmp_path, children):
     assert not list((tmp_path / "temp").iterdir())
 
 
-def test_the_demo_needs_no_redis_and_no_terminal(tmp_path):
+def test_the_demo_needs_no_redis_and_no_terminal(tmp_path, lua):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/rm").symlink_to(shutil.which("rm"))
     with demo(tmp_path, tmp_path / "bin") as process:

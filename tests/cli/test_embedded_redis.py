@@ -18,6 +18,11 @@ with embedded_redis(pathlib.Path(sys.argv[1])) as server:
     print(server.url, flush=True)
     sys.stdin.read()
 """
+FORGE_WITHOUT_LUA = """
+import runpy, sys
+sys.modules["lupa"] = None
+runpy.run_module("forge_cli", run_name="__main__")
+"""
 
 
 @pytest.fixture(params=["real", "memory"])
@@ -25,6 +30,7 @@ def server(request, tmp_path, monkeypatch):
     if request.param == "real":
         monkeypatch.setenv("PATH", str(Path(request.getfixturevalue("real_redis")).parent))
     else:
+        request.getfixturevalue("lua")
         monkeypatch.setenv("PATH", str(tmp_path))
     with embedded_redis(tmp_path / ("a long näme " * 10)) as started:
         assert started.durable == (request.param == "real")
@@ -103,3 +109,22 @@ def test_a_server_that_cannot_start_says_why(tmp_path, real_redis, monkeypatch):
     (tmp_path / "appendonly.aof").write_text("not a log")
     with pytest.raises(ConfigError, match=r"did not start.*append only"), embedded_redis(tmp_path):
         pass
+
+
+@pytest.mark.parametrize("words", [["demo"], ["run", "--port", "0"]])
+def test_with_no_server_and_no_lua_it_says_what_to_install(words, tmp_path):
+    (tmp_path / "forge.yaml").write_text("{agent_id: bare, version: 0.1.0}")
+    command = [sys.executable, "-c", FORGE_WITHOUT_LUA, *words]
+    env = {"PATH": str(tmp_path)}
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+    for advice in ("apt install redis-server", "brew install valkey", "forge[lua]"):
+        assert advice in done.stderr
+
+
+def test_a_real_server_needs_no_lua(tmp_path, real_redis, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(real_redis).parent))
+    monkeypatch.setitem(sys.modules, "lupa", None)
+    with embedded_redis(tmp_path) as server:
+        assert redis.Redis.from_url(server.url).eval("return 1", 0) == 1
