@@ -102,7 +102,7 @@ async def send(
             )
         if isinstance(outcome, Accepted) and outcome.is_new:
             origin.unsaved_events.clear()
-            if awaited:
+            if awaited and not node.stopping:
                 await bell.wait(HEAD_START_S)
     match outcome:
         case Accepted():

@@ -10,8 +10,6 @@ from forge_shared.store.redis.rights import COMMANDS
 from tests.redis_servers.setups import first_contact, run_documented
 
 STORE = Path(store.__file__).parent
-# arq sends these before each job.
-BY_LIBRARIES = {"multi", "exec", "get", "incr", "expire"}
 # Forge works without these, or asks for them only when the URL does.
 OPTIONAL = {"info", "config", "wait", "waitaof"}
 CLIENTS = re.compile(r"redis|pipe|subscription|client")
@@ -35,7 +33,7 @@ def test_the_list_of_rights_has_every_command_that_the_store_uses(start_server):
     known = set(start_server().client.command())
     used = {word.lower() for word in words_in_the_store()} & known
     # Here these are only the names of a redis-py method and of an error.
-    used = (used | BY_LIBRARIES) - OPTIONAL - {"pubsub", "readonly"}
+    used = used - OPTIONAL - {"pubsub", "readonly"}
     assert used - set(COMMANDS) == set(), "add these to forge_shared/store/redis/rights.py"
     assert {"hset", "xrange", "blpop", "subscribe"} <= used
 

@@ -6,6 +6,8 @@ import pytest
 
 from forge_shared.domain.transcript import ToolResult
 from forge_shared.store.engine.leases import LeaseLost
+from forge_shared.store.engine.runner import ScriptRunner
+from forge_shared.store.recovery.history import recover
 from tests.store.driver import ARGS, MINUTE
 
 
@@ -64,3 +66,11 @@ async def test_a_lost_result_leaves_no_gap_in_the_transcript(store, clock):
     await clock.advance(store, MINUTE)
     (successor,) = await store.take()
     assert (len(successor.transcript), successor.found_started) == (1, True)
+
+
+async def test_the_node_that_begins_a_recovery_is_told_its_time_and_count(store, clock):
+    mark = store.connection.mark
+    mark.is_kept = True
+    await store.start(await store.working())
+    await recover(ScriptRunner(store.connection, store.config), by="a test", how="audit_file")
+    assert (mark.count, mark.restored_at) == (3, clock.now)

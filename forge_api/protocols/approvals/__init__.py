@@ -58,6 +58,7 @@ async def ask(request: Request) -> Response:
     node, body = node_of(request), await read_json(request, AskBody)
     call = Message("user", (call_part(body.tool, body.args),))
     key, wait = idempotency_key(request), 0 if prefers_async(request) else POLICY_WAIT_S
+    began = time.monotonic()
     accepted = await tasks.send(
         node,
         origin_of(request),
@@ -71,8 +72,10 @@ async def ask(request: Request) -> Response:
     )
     if await node.troubles.delaying("submitted"):
         wait = min(wait, TROUBLED_WAIT_S)
-    ends_at = time.monotonic() + wait
-    task = await until_paused_or_ended(node, caller_of(request), accepted.task_id, wait)
+    ends_at = began + wait
+    task = await until_paused_or_ended(
+        node, caller_of(request), accepted.task_id, ends_at - time.monotonic()
+    )
     if body.claim:
         if claimed := await _spend(request, task):
             return claimed

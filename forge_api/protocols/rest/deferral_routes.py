@@ -95,7 +95,7 @@ async def post_decision(request: Request) -> Response:
     with node.doorbell.bell(task_id, PAUSED | ENDED) as bell:
         recorded = await decide(node, decider, decision)
         ends_at = time.monotonic() + (query.wait or 0)
-        if query.wait and recorded.status != "pending":
+        if query.wait and recorded.status != "pending" and not node.stopping:
             await bell.wait(min(query.wait, HEAD_START_S))
     answer = _vote_view(task_id, word, decider.name, recorded)
     if query.wait is not None:

@@ -8,10 +8,9 @@ from forge_shared.store.redis.keys import Keys
 
 # Commands, under arguments that Redis accepts for them. `K` stands for a key, `C` for a channel.
 _BY_ARGUMENTS = {
-    "": "ping time multi exec",
-    "K": "get mget incr del exists persist pttl hgetall hkeys hvals hlen llen scard smembers "
-    "zcard xlen",
-    "K 0": "set expire pexpire hget hmget hdel hexists lpush rpush lindex blpop sadd srem zrem "
+    "": "ping time",
+    "K": "get mget del exists persist pttl hgetall hkeys hvals hlen llen scard smembers zcard xlen",
+    "K 0": "set pexpire hget hmget hdel hexists lpush rpush lindex blpop sadd srem zrem "
     "zscore xdel",
     "K 0 0": "hset hsetnx hincrby lrange ltrim zadd zcount zrange zrangebyscore zrevrangebyscore "
     "zremrangebyscore xrange xrevrange xtrim",
@@ -39,10 +38,13 @@ async def missing_rights(connection: Connection) -> list[str]:
 
 
 def _places(keys: Keys) -> dict[str, list[str]]:
+    def reading_and_writing(name: str) -> list[str]:
+        return ["hincrby", name, "0", "0"]
+
     return {
-        f"~{keys.prefix}*": ["incr", keys.of("task", "any")],
-        f"~arq:job:{keys.prefix}*": ["incr", f"arq:job:{keys.job_id('any')}"],
-        f"~arq:retry:{keys.prefix}*": ["set", f"arq:retry:{keys.job_id('any')}", "1"],
+        f"~{keys.prefix}*": reading_and_writing(keys.of("task", "any")),
+        f"~arq:job:{keys.prefix}*": reading_and_writing(f"arq:job:{keys.job_id('any')}"),
+        f"~arq:retry:{keys.prefix}*": reading_and_writing(f"arq:retry:{keys.job_id('any')}"),
         f"&{keys.prefix}*": ["publish", keys.of("worker", "any"), "0"],
     }
 

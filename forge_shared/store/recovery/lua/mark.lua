@@ -25,6 +25,7 @@ end
 
 go_on_if_full()
 if is_behind then
+  history = nil
   call('SET', key.format, arg.format, 'NX') -- Redis may have come back empty.
   for scope, stored in pairs(arg.freezes) do
     if call('HSETNX', key.freezes, scope, stored) == 1 then
@@ -37,5 +38,5 @@ if is_behind then
   if tonumber(state[2] or 0) <= arg.restored_at then begin_recovery(arg.event, arg.restored_at) end
 end
 if call('HLEN', key.history) > MAX_MARKS then drop_old_marks() end
-local mark = new_mark(0, call('HMGET', key.history, 'count', 'restored_at'))
+local mark = new_mark(0)
 return { is_behind and 1 or 0, call('HGETALL', key.freezes), mark[2], mark }

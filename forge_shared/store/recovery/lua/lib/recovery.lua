@@ -20,6 +20,7 @@ local function begin_recovery(event, not_before)
   local last = math.max(tonumber(call('HGET', key.history, 'restored_at') or 0), not_before)
   write('HSET', key.history, 'recovering', '1', 'restored_at', digits(math.max(now, last + 1)))
   write('HINCRBY', key.history, 'count', 1)
+  history = nil
   audit(event, nil, cjson.encode({ tasks = count }))
   return count
 end

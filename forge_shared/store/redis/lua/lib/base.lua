@@ -114,7 +114,9 @@ local function words(text)
 end
 
 -- Whether Redis has lost writes that this node was told of. See forge_shared.store.redis.marks.
-local is_behind, history = false, nil
+local is_behind = false
+-- The count, and when the last recovery began. A script that changes those forgets this.
+local history
 if arg.mark then
   local state = call('HMGET', key.history, 'mark:' .. arg.mark.node, 'floor', 'recovering',
     'count', 'restored_at')
@@ -127,8 +129,8 @@ if arg.mark then
   end
 end
 
--- `state` is the count, and when the last recovery began.
-local function new_mark(rise, state)
+local function new_mark(rise)
+  local state = history or call('HMGET', key.history, 'count', 'restored_at')
   local count = digits((state[1] or 0) + rise)
   call('HSET', key.history, 'count', count, 'mark:' .. arg.mark.node, count)
   return { 'mark', count, state[2] or '0' }
@@ -136,7 +138,7 @@ end
 
 -- A mark that shows a loss stays as it is, until its node has acted on that.
 local function marked(reply)
-  if arg.is_counted and not is_behind then reply[#reply + 1] = new_mark(1, history) end
+  if arg.is_counted and not is_behind then reply[#reply + 1] = new_mark(1) end
   return reply
 end
 
