@@ -6,6 +6,7 @@ walks the types itself and reports every fault with its path.
 
 import math
 import re
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -26,6 +27,13 @@ class _BadValue(Exception):
     """The text says what the value must be."""
 
 
+@cache
+def _config_shape() -> types.StructType:
+    shape = types.type_info(Config)
+    assert isinstance(shape, types.StructType)
+    return shape
+
+
 class Decoder:
     def __init__(self, findings: Findings) -> None:
         self.findings = findings
@@ -34,9 +42,7 @@ class Decoder:
 
     def decode(self, data: dict[Any, Any]) -> Config:
         # Blank stand-ins let the later checks report these two in Go Forge's words.
-        shape = types.type_info(Config)
-        assert isinstance(shape, types.StructType)
-        values = {"agent_id": "", "version": ""} | self._fields(data, shape, "")
+        values = {"agent_id": "", "version": ""} | self._fields(data, _config_shape(), "")
         return Config(**values)  # type: ignore[arg-type]
 
     def _read(self, value: Any, shape: types.Type, path: str) -> Any:
@@ -142,7 +148,7 @@ def _keys_of(shape: types.StructType) -> dict[str, types.Type]:
 
 def _key_hint(key: str, shape: types.StructType) -> str:
     names = list(_keys_of(shape))
-    homes = _paths_to(key, types.type_info(Config), "") if key not in names else []
+    homes = _paths_to(key, _config_shape(), "") if key not in names else []
     hint = suggestion(key, names)
     if homes and not hint.startswith("did you mean"):
         return f"check its indentation: it belongs at {' or '.join(homes[:3])}"
