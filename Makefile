@@ -22,7 +22,8 @@ install: $(INSTALLED)
 demo: redis-or-lua
 	@$(BIN)/forge demo
 
-PYTEST := $(BIN)/python -m pytest -n 4 --dist loadgroup --no-loadscope-reorder
+# Without cached bytecode, which many container images turn off, each process compiles every SDK.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n 4 --dist loadgroup --no-loadscope-reorder
 
 test: redis-or-lua
 	$(PYTEST) -m "not slow" $(ARGS)

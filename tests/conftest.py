@@ -3,6 +3,7 @@ import os
 import secrets
 import shutil
 import signal
+import ssl
 import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -13,7 +14,7 @@ from forge_shared.store.redis.connection import Connection
 from tests.support.clock import Clock
 
 KEPT_VARIABLES = ("PATH", "HOME", "LANG", "TMPDIR", "CI")
-FOLDERS_WITH_ONE_FLEET = (
+FOLDERS_IN_ONE_PROCESS = (
     "a2a",
     "api",
     "approvals",
@@ -21,6 +22,7 @@ FOLDERS_WITH_ONE_FLEET = (
     "gateway",
     "inbox",
     "limits",
+    "models",
     "release",
 )
 
@@ -31,15 +33,24 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported now lives to the end, so spare the garbage collector from walking it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a fleet run in one process, so that it starts only once."""
+    """Tests that share a fleet or a large SDK run in one process, so that it loads only once."""
     for item in items:
         folder = item.path.parent.name
-        group = folder if folder in FOLDERS_WITH_ONE_FLEET else f"{folder}/{item.path.stem}"
+        group = folder if folder in FOLDERS_IN_ONE_PROCESS else f"{folder}/{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(group))
-    # The SDKs imported so far live to the end, so spare the garbage collector from walking them.
-    gc.freeze()
 
 
 def do_without(what, install):
@@ -54,6 +65,10 @@ def clean_environment():
         for name in list(os.environ):
             if name not in KEPT_VARIABLES and not name.startswith("PYTEST_"):
                 patch.delenv(name)
+        # Or each HTTP client parses the whole bundle of authorities, which takes longer than most
+        # tests do. A folder of them is read only when a certificate needs checking.
+        if folder := ssl.get_default_verify_paths().capath:
+            patch.setenv("SSL_CERT_DIR", folder)
         yield
 
 

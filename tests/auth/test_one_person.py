@@ -5,6 +5,7 @@ import re
 import httpx2
 import pytest
 
+from forge_shared.net.http import authorities
 from tests.support.calls import TOOLS_FILE, call_of, decide, effects, gated, get, paused, send, tool
 from tests.support.oidc_provider import LocalOidcProvider
 
@@ -57,7 +58,7 @@ class Company:
         email, browser = f"{name}@corp.com", self.fleet.client(token="")
         self.idp.users[email] = {"groups": ["team"], **self._id_token(name)}
         away = await browser.get("/inbox/sign-in/oidc")
-        async with httpx2.AsyncClient(trust_env=False) as at_provider:
+        async with httpx2.AsyncClient(trust_env=False, verify=authorities()) as at_provider:
             back = await at_provider.post(away.headers["location"], data={"email": email})
         assert (await browser.get(back.headers["location"])).status_code == 303
         form_token = re.search(r'"form_token" value="(\w+)', (await browser.get("/inbox")).text)[1]

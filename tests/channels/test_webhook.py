@@ -13,6 +13,7 @@ from forge_api.channels.webhook.endpoint import Endpoint
 from forge_api.delivery.channel import DeliveryFailed
 from forge_shared.config.schema.chat_targets import WebhookConfig
 from forge_shared.config.settings import ConfigError
+from forge_shared.net.http import authorities
 from tests.channels.agent import ask, shown
 from tests.support.calls import call_of, decide, ended, paused, send, status_text
 from tests.support.waiting import wait_until
@@ -28,7 +29,7 @@ async def test_an_event_holds_what_a_program_needs_to_decide(api, fleet, channel
     assert (post.raw["type"], data["agent_id"]) == ("deferral.pending", fleet.config["agent_id"])
     assert data["deferral"]["args"] == {"text": "a\u202eb"}
     assert r"a\u202eb" in data["text"]
-    async with httpx2.AsyncClient(trust_env=False) as browser:
+    async with httpx2.AsyncClient(trust_env=False, verify=authorities()) as browser:
         assert (await browser.get(data["link"], follow_redirects=True)).status_code == 200
 
     await decide(api, data["deferral"]["task_id"], deferral_id=data["deferral"]["id"])

@@ -2,10 +2,7 @@
 
 from typing import get_args
 
-import anthropic.types
-import openai.types
 import pytest
-from anthropic.resources.messages.messages import DEPRECATED_MODELS
 
 from forge_shared.config.schema.providers import PROVIDERS, Provider
 from forge_worker.models.base import ModelError
@@ -14,6 +11,11 @@ from tests.support.scripted_model import raw, say
 
 
 def test_the_sdks_still_list_the_default_models():
+    # Not at the top, where every test process would spend seconds on them.
+    import anthropic.types
+    import openai.types
+    from anthropic.resources.messages.messages import DEPRECATED_MODELS
+
     assert {*PROVIDERS} == {*get_args(Provider)}
     claude = PROVIDERS["anthropic"].default_name
     assert claude in {*get_args(get_args(anthropic.types.Model)[0])} - {*DEPRECATED_MODELS}

@@ -1,12 +1,14 @@
 """Real API nodes and workers, each in its own process."""
 
 import json
+import os
 import secrets
 from contextlib import asynccontextmanager
 
 import httpx2
 
 from forge_cli.local.fleet import LocalFleet
+from forge_shared.net.http import authorities
 from forge_shared.store.redis.connection import Connection
 
 
@@ -18,7 +20,8 @@ class Fleet(LocalFleet):
     """
 
     def __init__(self, folder, redis_url, config, files=None, env=None, api_args=()):
-        super().__init__(folder, redis_url, env, api_args)
+        trust = {name: value for name, value in os.environ.items() if name == "SSL_CERT_DIR"}
+        super().__init__(folder, redis_url, trust | (env or {}), api_args)
         self.config = {"agent_id": f"test-{secrets.token_hex(4)}", "version": "0.1.0", **config}
         for name, text in {"forge.yaml": json.dumps(self.config), **(files or {})}.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -47,4 +50,5 @@ class Fleet(LocalFleet):
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=60,
             trust_env=False,
+            verify=authorities(),
         )
