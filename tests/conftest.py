@@ -13,6 +13,7 @@ import pytest
 from forge_shared.store.redis.connection import Connection
 from tests.support.clock import Clock
 
+TESTS = Path(__file__).parent
 KEPT_VARIABLES = ("PATH", "HOME", "LANG", "TMPDIR", "CI")
 FOLDERS_IN_ONE_PROCESS = (
     "a2a",
@@ -48,9 +49,11 @@ def pytest_collection():
 def pytest_collection_modifyitems(items):
     """Tests that share a fleet or a large SDK run in one process, so that it loads only once."""
     for item in items:
-        folder = item.path.parent.name
+        folder = item.path.relative_to(TESTS).parts[0]
         group = folder if folder in FOLDERS_IN_ONE_PROCESS else f"{folder}/{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(group))
+        if "slow" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
 
 
 def do_without(what, install):
@@ -76,6 +79,11 @@ def clean_environment():
 def interruptible():
     """A shell's background job ignores SIGINT, and so would every process that a test starts."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def slow():
+    """A fixture that asks for this one marks every test that uses it as `slow`."""
 
 
 @pytest.fixture(scope="session")

@@ -33,7 +33,7 @@ def static_token(name, token):
 
 
 @pytest.fixture(scope="package")
-def fleet(tmp_path_factory, redis_url):
+def fleet(tmp_path_factory, redis_url, slow):
     config = {
         "tools": [tool("refund"), tool("note"), tool("linger")],
         "security": gated(refund={"redact": ["card"]}) | {"hooks": ["hooks:hold"]},

@@ -81,6 +81,7 @@ async def test_bad_params_to_a_json_rpc_stream_give_one_error_event(api):
     assert (frame["event"], frame["data"]["error"]["code"]) == ("error", -32602)
 
 
+@pytest.mark.slow
 async def test_the_pause_and_keep_alives_pass_nginx_with_default_settings(
     fleet, other, need, tmp_path
 ):

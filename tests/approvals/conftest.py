@@ -63,7 +63,7 @@ FILES = TOOLS_FILE | {"hooks.py": HOOKS}
 
 
 @pytest.fixture(scope="package")
-def fleet(tmp_path_factory, redis_url):
+def fleet(tmp_path_factory, redis_url, slow):
     with Fleet(tmp_path_factory.mktemp("approvals"), redis_url, CONFIG, FILES) as started:
         yield started.start(apis=2, workers=1)
 
@@ -74,6 +74,12 @@ async def agent(client):
 
 
 @pytest.fixture(autouse=True)
+def nothing_left_pending(request):
+    if "fleet" in request.fixturenames:
+        request.getfixturevalue("operator")
+
+
+@pytest.fixture
 async def operator(client):
     """On the other node. It cancels what a test leaves pending, so each starts with nothing."""
     api = await client(node=1)

@@ -26,7 +26,7 @@ def forge_run(folder, redis_url):
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory, redis_url):
+def server(tmp_path_factory, redis_url, slow):
     folder = tmp_path_factory.mktemp("documented")
     (folder / "forge.yaml").write_text(documented("yaml", "external: true"))
     with forge_run(folder, redis_url) as node:
@@ -63,6 +63,7 @@ async def test_the_curl_lines(server, need):
     assert '"args":{"order":"A-1","amount":250},"claimed":true' in out
 
 
+@pytest.mark.slow
 async def test_the_a2a_lines(tmp_path, redis_url, need):
     need("curl", install="apt-get install curl")
     init = [sys.executable, "-m", "forge_cli", "init", tmp_path]

@@ -11,7 +11,7 @@ CONFIG = {"auth": {"providers": [AGENT]}, "audit": {"stderr": False}}
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory, redis_url):
+def served(tmp_path_factory, redis_url, slow):
     with Fleet(tmp_path_factory.mktemp("audit"), redis_url, CONFIG, {}) as started:
         yield started.start(apis=1, workers=0)
 

@@ -17,7 +17,7 @@ CHATS = [name for name, driver in DRIVERS.items() if issubclass(driver, Chat)]
 
 
 @pytest.fixture(scope="package")
-def drivers(request, tmp_path_factory, redis_url):
+def drivers(request, tmp_path_factory, redis_url, slow):
     """By name, each on the one running fleet."""
     chosen = [item.nodeid for item in request.session.items if "drivers" in item.fixturenames]
     names = [name for name in DRIVERS if any(name in test for test in chosen)]

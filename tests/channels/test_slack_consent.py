@@ -40,7 +40,7 @@ def platform(provider):
 
 
 @pytest.fixture(scope="module")
-def managed(tmp_path_factory, redis_url, upstream, platform):
+def managed(tmp_path_factory, redis_url, upstream, platform, slow):
     servers = [upstream.entry("notes", auth={"type": "user"})]
     driver = WithNotes({"mcp": {"servers": servers}, "platform": platform.block}, platform.env)
     with fleet_for([driver], tmp_path_factory.mktemp("slack-consent"), redis_url):
@@ -150,6 +150,7 @@ async def test_a_dead_nodes_socket_and_unfinished_post_pass_to_another(api, slac
     assert len(slack.posts(task_id)) == 1
 
 
+@pytest.mark.slow
 async def test_forges_own_link_is_delivered_the_same_way(tmp_path, redis_url, provider, upstream):
     servers = [upstream.entry("notes", auth={"type": "user", "issuer": provider.issuer})]
     slack = WithNotes({"mcp": {"servers": servers}, "server": {"public_url": PUBLIC_URL}}, {})

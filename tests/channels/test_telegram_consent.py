@@ -32,7 +32,7 @@ def notes():
 
 
 @pytest.fixture(scope="module")
-def bot(tmp_path_factory, redis_url, notes):
+def bot(tmp_path_factory, redis_url, notes, slow):
     folder, driver = tmp_path_factory.mktemp("consent"), Driver()
     (folder / "grants.py").write_text(GRANTS)
     mcp = {

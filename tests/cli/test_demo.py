@@ -6,6 +6,7 @@ import sys
 from contextlib import contextmanager
 
 import psutil
+import pytest
 
 from tests.support.waiting import wait_until
 
@@ -48,6 +49,7 @@ def test_the_demo_needs_no_redis_and_no_terminal(tmp_path, lua):
     assert_nothing_is_left(tmp_path, children)
 
 
+@pytest.mark.slow
 async def test_an_interrupted_demo_leaves_nothing_behind(tmp_path):
     with demo(tmp_path, os.environ["PATH"]) as process:
         parent = psutil.Process(process.pid)

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from forge_cli.local.fleet import WORKER_READY, ApiNode
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -53,6 +55,7 @@ def typed_beside_forge_run(steps, folder, home, redis_url):
         server.wait()
 
 
+@pytest.mark.slow
 def test_a_coding_agent_goes_from_an_empty_folder_to_a_grant_that_is_used(tmp_path, redis_url):
     _install, start, connect, ask, look, approve, reuse = blocks("gate-your-coding-agent.md")
     assert " 0 failed" in typed(start.removesuffix("forge run\n"), tmp_path, tmp_path)
@@ -69,6 +72,7 @@ def test_a_coding_agent_goes_from_an_empty_folder_to_a_grant_that_is_used(tmp_pa
     assert "npm test" in output.rpartition("permissionDecision")[2]
 
 
+@pytest.mark.slow
 def test_an_mcp_server_reads_at_once_and_writes_once_approved(
     tmp_path, redis_url, side_python, need
 ):
@@ -88,6 +92,7 @@ def test_an_mcp_server_reads_at_once_and_writes_once_approved(
     assert "A  hello.txt" in after
 
 
+@pytest.mark.slow
 def test_your_own_agent_has_a_call_passed_one_edited_and_one_rejected(tmp_path, redis_url):
     page = "gate-your-own-agent.md"
     _install, _start, agent, look, edit, reject, check = blocks(page)

@@ -5,7 +5,7 @@ from tests.support.fleet import Fleet
 
 
 @pytest.fixture
-def start_fleet(tmp_path, redis_url):
+def start_fleet(tmp_path, redis_url, slow):
     """For a test that kills processes, and so cannot share them."""
     fleets = []
 

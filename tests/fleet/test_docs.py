@@ -48,6 +48,7 @@ def test_the_state_diagram_is_the_table_of_moves():
     assert {(a.replace("_", "-"), b.replace("_", "-")): why for a, b, why in drawn} == MOVES
 
 
+@pytest.mark.slow
 async def test_the_quick_start_and_the_curl_example_work_as_written(tmp_path, need):
     need("curl", install="apt-get install curl")
     env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

@@ -24,7 +24,7 @@ WORDS = "no workers are alive"
 
 
 @pytest.fixture(scope="module")
-def fleet(tmp_path_factory, redis_url):
+def fleet(tmp_path_factory, redis_url, slow):
     config = {
         "tools": [tool("refund"), {"name": "Bash", "external": True}],
         "auth": {"providers": [static_token("agent", AGENT_TOKEN)]},

@@ -29,7 +29,7 @@ def upstream():
 
 
 @pytest.fixture(scope="package")
-def fleet(tmp_path_factory, redis_url, idp, upstream):
+def fleet(tmp_path_factory, redis_url, idp, upstream, slow):
     """One node that waits as long as usual, and one that hardly waits."""
     providers = [static_token("agent", AGENT_TOKEN), static_token("other", OTHER_TOKEN)]
     servers = [

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import httpx2
+import pytest
 
 from forge_cli.local.fleet import ApiNode
 from tests.gateway.clients import AGENT_TOKEN
@@ -18,6 +19,7 @@ def documented(language):
     return re.search(rf"```{language}\n(.*?)```", PAGE, re.S)[1]
 
 
+@pytest.mark.slow
 async def test_the_example_works_as_written(tmp_path, redis_url):
     init = [sys.executable, "-m", "forge_cli", "init", tmp_path]
     await asyncio.to_thread(subprocess.run, init, check=True)

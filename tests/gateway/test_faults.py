@@ -12,7 +12,7 @@ from tests.support.fleet import Fleet
 
 
 @pytest.fixture(scope="module")
-def fleet(tmp_path_factory, redis_url):
+def fleet(tmp_path_factory, redis_url, slow):
     config = {
         "tools": [tool("refund"), tool("linger")],
         "security": gated(refund={}, linger={}),

@@ -57,7 +57,7 @@ def idp():
 
 
 @pytest.fixture(scope="package")
-def fleet(tmp_path_factory, redis_url, idp):
+def fleet(tmp_path_factory, redis_url, idp, slow):
     people = map(token_for, ("ana", "bo", "cy", "dee", "eve"))
     config = {
         "tools": [

@@ -8,7 +8,7 @@ from tests.support.fleet import Fleet
 
 
 @pytest.fixture(scope="module")
-def fleet(tmp_path_factory, redis_url, provider, upstream):
+def fleet(tmp_path_factory, redis_url, provider, upstream, slow):
     auth = {"type": "user", "issuer": provider.issuer, "scopes": ["notes:read"]}
     tokens = [
         {"type": "static_token", "settings": {"token": n, "identity": {"email": f"{n}@corp.com"}}}

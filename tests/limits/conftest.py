@@ -42,7 +42,7 @@ def upstream():
 
 
 @pytest.fixture(scope="package")
-def fleet(tmp_path_factory, redis_url, upstream):
+def fleet(tmp_path_factory, redis_url, upstream, slow):
     with LocalOidcProvider(alg="ES256") as idp:
         config = {
             "tools": [

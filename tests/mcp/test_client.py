@@ -49,7 +49,7 @@ def late():
 
 
 @pytest.fixture(scope="module")
-def fleet(tmp_path_factory, redis_url, notes, late):
+def fleet(tmp_path_factory, redis_url, notes, late, slow):
     servers = [
         notes.entry("notes", auth=BEARER, required=True),
         notes.entry("slow", auth=BEARER, tools={"allow": ["hang"]}, call_timeout="3s"),

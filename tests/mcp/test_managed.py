@@ -23,7 +23,7 @@ def platform(provider):
 
 
 @pytest.fixture(scope="module")
-def fleet(tmp_path_factory, redis_url, upstream, platform):
+def fleet(tmp_path_factory, redis_url, upstream, platform, slow):
     servers = [
         upstream.entry("notes", auth={"type": "user"}),
         upstream.entry("alias", auth={"type": "user", "ref": "mcp.alias"}),

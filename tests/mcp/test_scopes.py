@@ -35,7 +35,7 @@ def notes(provider):
 
 
 @pytest.fixture(scope="module")
-def fleet(tmp_path_factory, redis_url, notes):
+def fleet(tmp_path_factory, redis_url, notes, slow):
     servers = [
         notes.entry("mine", auth={"type": "user", "issuer": notes.issuer, "scopes": ["read"]}),
         notes.entry("ours", auth={"type": "bearer", "token_env": "NOTES"}),

@@ -34,7 +34,7 @@ NOT_GRANTED = 'mcp notes/read: mcp: no stored token — login required: consent 
 
 
 @pytest.fixture(scope="module")
-def fleet(tmp_path_factory, redis_url, provider, upstream):
+def fleet(tmp_path_factory, redis_url, provider, upstream, slow):
     machine = {
         "type": "oauth",
         "grant": "client_credentials",

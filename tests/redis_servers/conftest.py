@@ -48,7 +48,7 @@ def start_server(cleanup, tmp_path_factory, real_redis):
 
 
 @pytest.fixture
-def start_fleet(cleanup, tmp_path):
+def start_fleet(cleanup, tmp_path, slow):
     def start(url):
         return cleanup.enter_context(Fleet(tmp_path, url, CONFIG, TOOLS_FILE)).start(1, 1)
 

@@ -30,7 +30,7 @@ def redis(redis_url):
 
 
 @pytest.fixture(scope="package")
-def upgrade(tmp_path_factory, redis_url, redis, outside):
+def upgrade(tmp_path_factory, redis_url, redis, outside, slow):
     folder, shift_s = tmp_path_factory.mktemp("release"), fixtures.seconds_to_shift()
     redis_json.load(redis, fixtures.stored_data(shift_s, folder), elapsed_ms=fixtures.DOWNTIME_MS)
     shutil.copy(fixtures.FOLDER / "audit.ndjson", folder)

@@ -17,7 +17,7 @@ def breaks(released, today):
 
 
 @pytest.fixture(scope="module")
-def node():
+def node(slow):
     return surface.of_a_node()
 
 

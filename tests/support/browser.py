@@ -14,7 +14,7 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
-async def browser(need):
+async def browser(need, slow):
     path = need("chromium", "chromium-browser", "google-chrome", install="apt-get install chromium")
     async with async_playwright() as playwright:
         launched = await playwright.chromium.launch(executable_path=path, args=[LOOPBACK_ONLY])
