@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from forge_worker.policy.in_force import WorkerPolicy
 from tests.gate.conftest import apply, config_with, only
 from tests.support.calls import (
     TOOLS_FILE,
@@ -11,6 +12,7 @@ from tests.support.calls import (
     decide,
     effects,
     gated,
+    get,
     paused,
     release,
     send,
@@ -239,3 +241,40 @@ async def test_it_never_covers_the_repeat_of_an_unknown_outcome(start_in_process
     await fleet.settle()
     assert await paused(eve, sent_anew)
     assert [each["tool"] for each in effects(fleet.folder)].count("linger") == 2
+
+
+async def test_a_change_of_policy_does_not_spend_the_approval_of_a_repeat(
+    start_in_process, monkeypatch
+):
+    rule = only("ana", grants={"max": "1h"})
+    config = config_with(gated(linger=rule)) | {"tools": [tool("linger"), tool("refund")]}
+    fleet = await start_in_process(config, TOOLS_FILE)
+    eve, ana = fleet.client(token="eve"), fleet.client(token="ana")
+    first = await send(eve, call_of("linger"))
+    release(fleet.folder, first)
+    await fleet.settle()
+    await decide(ana, first, grant="1h")
+    await fleet.settle()
+    second = await send(eve, call_of("linger"))
+    await fleet.workers[0].step()
+    await tool_started(fleet.folder, second)
+    await fleet.workers[0].kill()
+    release(fleet.folder, second)
+
+    # The next worker holds the task, and learns of the new policy only when its start is refused.
+    monkeypatch.setattr(WorkerPolicy, "follow", lambda _: asyncio.Event().wait())
+    fleet.write(config | {"worker": {"hold": "1m"}})
+    holder = await fleet.add_worker()
+    await fleet.advance(MINUTE)
+    await holder.step()
+    again = await paused(eve, second)
+    stricter = config | {"security": gated(linger=rule, refund=rule)}
+    await fleet.apply_policy(stricter, followed=False)
+    assert (await decide(ana, second, deferral_id=again["id"])).status_code == 200
+
+    assert (await get(eve, second, wait=30))["status"]["state"] == "completed"
+    records = (await fleet.client().get("/calls")).json()["calls"]
+    attempts = [
+        (each["authority"], each["outcome"]) for each in records if each["task_id"] == second
+    ]
+    assert attempts == [("approval", "succeeded"), ("grant", "unknown")]

@@ -246,6 +246,8 @@ class Lease:
             vote=vote and vote_argument(vote),
         )
         self.prerequisite = None
+        # The question now stands for any interrupted attempt, as it does for the next holder.
+        self.found_started = False
         self.is_over = state == "parked"
         return Paused(deferral_id, state, int(timer[0]) / 1000 if timer else 0)
 
