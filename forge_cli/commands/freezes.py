@@ -59,7 +59,7 @@ def unfreeze(
     for label, freezes in (("Lifted", answer["lifted"]), ("Still frozen", answer["freezes"])):
         for each in freezes:
             say(f"{label}: {_scope(each)} ({each['reason']})")
-    if not answer["lifted"]:
+    if not (answer["lifted"] or answer["freezes"]):
         say("Nothing was frozen.")
 
 

@@ -130,6 +130,19 @@ async def test_a_callers_freeze_covers_all_their_tokens_and_no_others(fleet, api
     assert {who for who, id_ in tasks.items() if await state_of(api, id_) == "failed"} == stopped
 
 
+async def test_lifting_all_succeeds_though_someone_freezes_right_after(fleet, api, monkeypatch):
+    lift = freezes.FreezeStore.unfreeze
+
+    async def lift_then_freeze(*arguments):
+        lifted = await lift(*arguments)
+        await freeze(fleet.client(1), "the next incident")
+        return lifted
+
+    monkeypatch.setattr(freezes.FreezeStore, "unfreeze", lift_then_freeze)
+    answer = await unfreeze(api)
+    assert (answer["lifted"], answer["freezes"][0]["reason"]) == ([], "the next incident")
+
+
 async def test_a_call_goes_on_only_when_its_last_freeze_is_lifted(fleet, api):
     task_id = await asked(fleet, "refund", "ana", amount=1)
     await freeze(api, tool="re*")

@@ -50,7 +50,7 @@ async def unfreeze(request: Request) -> Response:
     lifted = await node.freezes.unfreeze(caller_of(request).display_name, tool, caller)
     await node.history.check()
     standing = await read_freezes(node.connection)
-    if standing.freezes and not lifted:
+    if (tool or caller) and standing.freezes and not lifted:
         scopes = "; ".join(each.scope for each in standing.freezes)
         message = f"no freeze has exactly this tool and caller, so these still stand: {scopes}"
         raise ApiError(404, message, code="freeze_not_found")
