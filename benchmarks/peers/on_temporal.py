@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 import uvloop
@@ -82,6 +82,15 @@ class Temporal:
         next(worker for worker in self.workers if worker.pid == pid).kill()
 
 
+async def _connect_once_healthy(address: str) -> Client:
+    """The server listens a moment before it serves."""
+    for _ in range(100):
+        with suppress(RuntimeError):
+            return await Client.connect(address)
+        await asyncio.sleep(0.2)
+    return await Client.connect(address)
+
+
 @asynccontextmanager
 async def start() -> AsyncIterator[Temporal]:
     with tempfile.TemporaryDirectory(prefix="forge-bench-") as folder:
@@ -89,7 +98,7 @@ async def start() -> AsyncIterator[Temporal]:
         command = [program("temporal"), "server", "start-dev", "--headless", "--ip", "127.0.0.1"]
         with serving([*command, "--port", str(port), "--db-filename", f"{folder}/db"], port) as pid:
             address = f"127.0.0.1:{port}"
-            system = Temporal(await Client.connect(address), address, pid)
+            system = Temporal(await _connect_once_healthy(address), address, pid)
             try:
                 await system.add_worker()
                 yield system
